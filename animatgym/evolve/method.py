@@ -1,0 +1,39 @@
+"""What every evolution method is: something to iterate over, a record per generation."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from animatgym.controllers.base import Genome
+
+
+class Generation(NamedTuple):
+    """The record of one generation. Generation 0 is the first population."""
+
+    generation: int
+    evaluations: int  # so far, validation included; one evaluation is the task's `trials` trials
+    best_fitness: float  # in this generation
+    mean_fitness: float
+    best: Genome  # what the method would hand over if it stopped now; it is never changed later
+    solved: bool  # the method's own rule for success has been met
+    details: dict[str, float]  # further columns for a log, the same ones in every generation
+
+
+class Method(ABC):
+    """An endless iterator of generations. Progress, logs and stopping belong to the caller."""
+
+    def __iter__(self) -> Iterator[Generation]:
+        return self
+
+    @abstractmethod
+    def __next__(self) -> Generation: ...
+
+    @abstractmethod
+    def state(self) -> dict[str, Any]:
+        """All that `restore` needs, as JSON data. Call it between generations."""
+
+    @abstractmethod
+    def restore(self, state: dict[str, Any]) -> None:
+        """Make a method with the same arguments continue exactly as the saved one would."""
