@@ -1,0 +1,31 @@
+"""Checks on options, each of which raises a ValueError that names the option."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Collection
+from typing import Any
+
+
+def whole(name: str, value: Any, low: int, high: int) -> int:
+    """`value` as an int in low..high."""
+    integral = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not (integral and low <= value <= high):
+        raise ValueError(f"{name} must be a whole number in {low:,}..{high:,}, not {value!r}")
+    return int(value)
+
+
+def real(name: str, value: Any, low: float, high: float) -> float:
+    """`value` as a float in low..high."""
+    number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (number and low <= value <= high):
+        raise ValueError(f"{name} must be a number in {low:g}..{high:g}, not {value!r}")
+    return float(value)
+
+
+def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
+    """`value`, if it is among the choices."""
+    if value not in list(choices):
+        listed = ", ".join(map(str, choices)) or "nothing: there are none"
+        raise ValueError(f"unknown {name} {value!r}: choose from {listed}")
+    return value
