@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 import numbers
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 def whole(name: str, value: Any, low: int, high: int) -> int:
@@ -29,3 +32,12 @@ def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
         listed = ", ".join(map(str, choices)) or "nothing: there are none"
         raise ValueError(f"unknown {name} {value!r}: choose from {listed}")
     return value
+
+
+def call(function: Callable[..., T], *arguments: Any, **options: Any) -> T:
+    """`function(*arguments, **options)`, for options that a user typed."""
+    parameters = list(inspect.signature(function).parameters.values())[len(arguments) :]
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        for option in options:
+            one_of("option", option, [parameter.name for parameter in parameters])
+    return function(*arguments, **options)

@@ -58,5 +58,7 @@ def table(rows: Iterable[Row]) -> str:
             peer, ratio = f"{row.peer}: {number(row.peer_value)}", f"{number(row.ratio)}x"
         if row.target is not None:
             target = f"{number(row.target)}{'x' if ratio else ''}: {'met' if row.met else 'MISSED'}"
-        lines.append(f"| {row.what} | {number(row.value)} {row.unit} | {peer} | {ratio} | {target} |")
+        lines.append(
+            f"| {row.what} | {number(row.value)} {row.unit} | {peer} | {ratio} | {target} |"
+        )
     return "\n".join(lines)

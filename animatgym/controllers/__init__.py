@@ -1,0 +1,9 @@
+"""Encodings, and the controllers that they build for any Gymnasium env."""
+
+from animatgym.controllers.base import Controller, Encoding
+from animatgym.controllers.gasnet import GasNet
+
+#: The names that the command line offers.
+ENCODINGS = ("gasnet", "citrus", "variable-citrus", "ctrnn", "bib")
+
+__all__ = ["ENCODINGS", "Controller", "Encoding", "GasNet"]

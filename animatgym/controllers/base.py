@@ -42,14 +42,21 @@ class Encoding(ABC):
     `type(self)(env, **self.options)` gives the same encoding when a policy is loaded.
     """
 
-    #: What the command line and stored policies call this encoding.
+    #: What the command line and stored policies call this encoding; by default, its class name.
     name: ClassVar[str]
+    #: Every subclass that has been imported, by name.
+    known: ClassVar[dict[str, type[Encoding]]] = {}
 
     #: A subclass that runs a population faster than one genome at a time defines the method
     #: `run_population(genomes, make_env, seeds) -> Trials`, and `evaluate` then calls that.
     run_population: (
         Callable[[Sequence[Genome], Callable[[], gym.Env], Sequence[int]], Trials] | None
     ) = None
+
+    def __init_subclass__(cls) -> None:
+        # Never the parent's name, or a stored policy would load as the parent.
+        cls.name = vars(cls).get("name", cls.__name__)
+        Encoding.known[cls.name] = cls
 
     def __init__(self, env: HasSpaces, **options: Any) -> None:
         # A vector env's own spaces are batched.

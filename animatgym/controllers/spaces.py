@@ -7,7 +7,21 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector.utils import iterate
+from gymnasium.vector.utils import batch_space, iterate
+
+from animatgym.lanes import (
+    WIDTH,
+    Lanes,
+    Rows,
+    aligned,
+    clip,
+    compiled,
+    fma,
+    kernel,
+    lane,
+    rows,
+    where,
+)
 
 #: Bounds beyond this are stand-ins for infinity, and scaled inputs are clipped to it.
 HUGE = 1e6
@@ -60,7 +74,7 @@ class Observations:
                 )
         else:
             batch = _is_batch(space, observation)
-            each = iterate(gym.vector.utils.batch_space(space), observation) if batch else None
+            each = iterate(batch_space(space), observation) if batch else None
             try:
                 values = np.array([spaces.flatten(space, one) for one in each or [observation]])
             except (IndexError, KeyError, TypeError, ValueError) as error:
@@ -102,17 +116,56 @@ class Actions:
                 "for instance through gymnasium.wrappers.TransformAction"
             )
         self.size = len(low)
-        self.middle = ((high + low) / 2).astype(np.float32)
-        self.half = ((high - low) / 2).astype(np.float32)
-        self.low, self.high = _inside(low, np.inf), _inside(high, -np.inf)
+        #: Rows for the middle, the half-width, the lowest and the highest value.
+        self.table = np.array(
+            [(high + low) / 2, (high - low) / 2, _inside(low, np.inf), _inside(high, -np.inf)],
+            np.float32,
+        )
 
     def from_outputs(self, outputs: np.ndarray) -> np.ndarray:
         """The n actions for an (n, size) array of outputs."""
-        space = self.space
-        if isinstance(space, spaces.Discrete):
-            return space.start + outputs.argmax(axis=1)
-        actions = np.clip(self.middle + self.half * outputs.astype(np.float32), self.low, self.high)
-        return actions.astype(space.dtype).reshape(len(outputs), *(space.shape or ()))
+        outputs = np.ascontiguousarray(outputs, np.float32).reshape(-1, self.size)
+        actions = np.empty((len(outputs), *(self.space.shape or ())), self.space.dtype)
+        _from_outputs(self.table, self.discrete, outputs, aligned(self.size), actions)
+        return actions
+
+
+@kernel
+def scaled(observation: Lanes, scale: float) -> Lanes:
+    """An element of an observation as a controller gets it."""
+    return clip(observation * scale, -HUGE, HUGE)
+
+
+@kernel
+def to_action(table: np.ndarray, discrete: bool, outputs: Rows) -> None:
+    """Turn a controller's outputs into the action, in place."""
+    if discrete:
+        largest, choice = outputs[0], table[0, 0]
+        for k in range(1, table.shape[1]):
+            choice = where(outputs[k] > largest, k + table[0, 0], choice)
+            largest = where(outputs[k] > largest, outputs[k], largest)
+        outputs[0] = choice
+    else:
+        for k in range(table.shape[1]):
+            outputs[k] = clip(fma(outputs[k], table[1, k], table[0, k]), table[2, k], table[3, k])
+
+
+@kernel
+def unload(action: Rows, first: int, actions: np.ndarray) -> None:
+    """Copy the lanes of an action into a 2-D array of actions, from row `first` on."""
+    for j in range(min(WIDTH, len(actions) - first)):
+        for k in range(actions.shape[1]):
+            actions[first + j, k] = lane(action[k], j)
+
+
+@compiled
+def _from_outputs(table: Any, discrete: bool, outputs: Any, scratch: Any, actions: Any) -> None:
+    for first in range(0, len(outputs), WIDTH):
+        for j in range(min(WIDTH, len(outputs) - first)):
+            for k in range(outputs.shape[1]):
+                scratch[k, j] = outputs[first + j, k]
+        to_action(table, discrete, rows(scratch))
+        unload(rows(scratch), first, actions.reshape(len(actions), -1))
 
 
 def _inside(bound: np.ndarray, inwards: float) -> np.ndarray:

@@ -1,0 +1,20 @@
+"""Tasks, fitness, and the evolution methods."""
+
+from animatgym.evolve.evaluation import Score, evaluate, run_trials, score
+from animatgym.evolve.grid import GridGA
+from animatgym.evolve.method import Generation, Method
+from animatgym.evolve.tasks import TASKS, Task, get_task, unseen_seeds
+
+__all__ = [
+    "TASKS",
+    "Generation",
+    "GridGA",
+    "Method",
+    "Score",
+    "Task",
+    "evaluate",
+    "get_task",
+    "run_trials",
+    "score",
+    "unseen_seeds",
+]

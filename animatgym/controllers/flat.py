@@ -1,0 +1,106 @@
+"""Encodings whose genome is a vector of a fixed size, as evolution strategies want."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from animatgym import checks
+from animatgym.controllers.base import HasSpaces
+from animatgym.controllers.kernels import Brain, KernelEncoding, Workspace
+from animatgym.lanes import Kernel, Params, kernel, record
+from animatgym.lanes.random import random_below, random_gap, random_normal
+
+
+@kernel
+def reflect(value: float, low: float, high: float) -> float:
+    """`value` folded back into low..high, as between two mirrors."""
+    if low <= value <= high:
+        return value
+    return high - abs((value - low) % (2 * (high - low)) - (high - low))
+
+
+@kernel
+def mutate(p: Params, stream: Any, parent: Any, child: Any, strength: float) -> int:
+    """Each gene takes a Gaussian step with a chance of `mutation_rate`, and at least one does."""
+    for g in range(len(parent)):
+        child[g] = parent[g]
+    g = random_gap(stream, p.mutation_rate)
+    if g >= len(parent):
+        g = random_below(stream, len(parent))
+    while g < len(parent):
+        child[g] = reflect(child[g] + strength * p.mutation_width * random_normal(stream), -1, 1)
+        g += 1 + random_gap(stream, p.mutation_rate)
+    return len(parent)
+
+
+@kernel
+def _copy_genes(p: Params, genes: Any, net: Any, reads: Any, whole: bool) -> tuple[int, int, int]:
+    for g in range(len(genes)):
+        net[0][g] = genes[g]
+    for k in range(p.inputs):
+        reads[k] = k
+    return p.nodes, p.inputs, p.memory
+
+
+def flat_brain(update: Kernel, decode: Kernel = _copy_genes) -> Brain:
+    """The kernels of a FlatEncoding. With no `decode`, `net[0]` is the genome as float32, and the
+    inputs are the whole observation."""
+    return Brain(decode, update, mutate)
+
+
+class FlatEncoding(KernelEncoding):
+    """`size` genes in -1..1. Genes outside that, as evolution strategies make, are clipped.
+
+    A subclass sets `brain = flat_brain(update)`, and calls this constructor and then `configure`.
+    """
+
+    size: int
+
+    def __init__(
+        self,
+        env: HasSpaces,
+        *,
+        mutation_rate: float = 0.1,
+        mutation_width: float = 0.3,
+        **options: Any,
+    ) -> None:
+        super().__init__(
+            env,
+            **options,
+            mutation_rate=checks.real("mutation_rate", mutation_rate, 0, 1),
+            mutation_width=checks.real("mutation_width", mutation_width, 0, 10),
+        )
+
+    def configure(self, *, size: int, nodes: int, memory: int, **params: Any) -> None:
+        """Set the number of genes, of nodes and of rows of memory. The kernels' `p` has these,
+        `inputs`, `outputs` and any further `params`."""
+        self.size = size
+        self.params = record(
+            size=size,
+            nodes=nodes,
+            memory=memory,
+            inputs=self.observations.size,
+            outputs=self.actions.size,
+            mutation_rate=self.options["mutation_rate"],
+            mutation_width=self.options["mutation_width"],
+            **params,
+        )
+
+    def sample(self, rng: np.random.Generator) -> np.ndarray:
+        return rng.uniform(-1, 1, self.size)
+
+    def shape(self, length: int) -> tuple[int, ...]:
+        return (length,)
+
+    def check_shape(self, shape: tuple[int, ...]) -> None:
+        if shape != (self.size,):
+            raise ValueError(f"a genome of this {self.name} has shape ({self.size},), not {shape}")
+
+    def check_genes(self, genes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        return np.clip(genes, -1, 1)
+
+    def workspace(self, length: int) -> Workspace:
+        net = (np.zeros(self.size, np.float32),)
+        return Workspace(net, self.observations.size, int(self.params["memory"]))

@@ -1,0 +1,175 @@
+"""The GasNet as an Encoding (Husbands et al. 2010)."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from animatgym import checks
+from animatgym.controllers.base import Genome, HasSpaces
+from animatgym.controllers.gasnet import assembly, genes, network, phenotype
+from animatgym.controllers.gasnet.controller import GasNetController
+from animatgym.controllers.gasnet.variants import EXTRA_GENES, VARIANTS
+from animatgym.controllers.kernels import Brain, KernelEncoding, Workspace
+from animatgym.lanes import record
+
+MAX_NODES = 1000
+
+
+class NodeRows(KernelEncoding):
+    """What the evolved and the hand-set GasNet share: a genome has a row for each node."""
+
+    controller = GasNetController
+
+    def configure(
+        self, variant: str, motors: str, *, genes: int, pairs: int, **params: Any
+    ) -> None:
+        self.variant = VARIANTS[checks.one_of("variant", variant, VARIANTS)]
+        paired = checks.one_of("motors", motors, ["paired", "direct"]) == "paired"
+        #: The number of motor nodes, which come first.
+        self.motors = self.actions.size * (2 if paired else 1)
+        if self.motors > MAX_NODES:
+            raise ValueError(
+                f"{self.motors} motors are too many: a GasNet has up to {MAX_NODES} nodes"
+            )
+        self._genes, self._pairs = genes, pairs
+        self.params = record(
+            **self.variant._asdict(),
+            paired=paired,
+            outputs=self.actions.size,
+            motors=self.motors,
+            genes=genes,
+            pairs=pairs,
+            **params,
+        )
+
+    def _rows(self, n: int) -> tuple[int, int]:
+        return n, self._genes + self._pairs * n
+
+    def shape(self, length: int) -> tuple[int, ...]:
+        return self._rows(genes.node_count(self._genes, self._pairs, length))
+
+    def check_shape(self, shape: tuple[int, ...]) -> None:
+        if not (shape and shape == self._rows(shape[0]) and self.motors <= shape[0] <= MAX_NODES):
+            columns = f"{self._genes} + {self._pairs} * nodes" if self._pairs else self._genes
+            raise ValueError(
+                f"a genome of this GasNet has shape (nodes, {columns}), with {self.motors} to "
+                f"{MAX_NODES} nodes, not {shape}"
+            )
+
+    def workspace(self, length: int) -> Workspace:
+        return assembly.workspace(self.shape(length)[0])
+
+
+class GasNet(NodeRows):
+    """A recurrent network on a plane, whose nodes emit gases that change each other's gains.
+
+    A genome is an integer array (nodes, genes) in 0..99. With `wiring="full"` its size is fixed,
+    and it may also be a flat vector of `size` numbers in -1..1.
+
+    Args:
+        env: only its two spaces are read.
+        variant: one of the thirteen in `VARIANTS`.
+        wiring: "segments", or "full" for a fixed number of nodes with evolved weights.
+        motors: "paired" gives each action two on-off nodes, forward and back; "direct" one node.
+        nodes: in a new genome. By default 14, or 4 if fully wired; more if the motors need it.
+        max_nodes: mutation adds none beyond this.
+        mutation_rate, mutation_width: each gene's chance of a Gaussian step, and its deviation.
+        jump_rate: the share of mutations that draw a gene with options afresh.
+        add_rate, delete_rate: each genome's chance to gain, and to lose, a node.
+    """
+
+    name = "gasnet"
+    dtype = np.int64
+    brain = Brain(assembly.decoder(phenotype.express), network.update, genes.mutate)
+
+    def __init__(
+        self,
+        env: HasSpaces,
+        *,
+        variant: str = "gnet",
+        wiring: str = "segments",
+        motors: str = "paired",
+        nodes: int | None = None,
+        max_nodes: int | None = None,
+        mutation_rate: float = 0.1,
+        mutation_width: float = 3.0,
+        jump_rate: float = 0.2,
+        add_rate: float = 0.04,
+        delete_rate: float = 0.04,
+    ) -> None:
+        super().__init__(env, variant=variant, wiring=wiring, motors=motors)
+        kind = VARIANTS[checks.one_of("variant", variant, VARIANTS)]
+        self.full = checks.one_of("wiring", wiring, ["segments", "full"]) == "full"
+        least = self.actions.size * (2 if motors == "paired" else 1)
+        if nodes is None:
+            nodes = max(4, least + 2) if self.full else max(14, least + 10)
+        self.nodes = checks.whole("nodes", nodes, least, MAX_NODES)
+        if max_nodes is None:
+            max_nodes = min(max(100, 2 * self.nodes), MAX_NODES)
+        rates = {
+            "max_nodes": checks.whole("max_nodes", max_nodes, self.nodes, MAX_NODES),
+            "mutation_rate": checks.real("mutation_rate", mutation_rate, 0, 1),
+            "mutation_width": checks.real("mutation_width", mutation_width, 0.01, 1000),
+            "jump_rate": checks.real("jump_rate", jump_rate, 0, 1),
+            "add_rate": checks.real("add_rate", add_rate, 0, 1),
+            "delete_rate": checks.real("delete_rate", delete_rate, 0, 1),
+        }
+        self.options |= {"nodes": self.nodes, **rates}
+        if self.full:
+            rates |= {"max_nodes": self.nodes, "add_rate": 0.0, "delete_rate": 0.0}
+        height, width, channels = self.observations.image or (0, 0, 0)
+        self.configure(
+            variant,
+            motors,
+            genes=genes.EXTRA + EXTRA_GENES[kind.extra],
+            pairs=int(self.full) if kind.spatial else 2,
+            full=self.full,
+            elements=self.observations.size,
+            height=height,
+            width=width,
+            channels=channels,
+            **rates,
+        )
+
+    @property
+    def size(self) -> int:
+        """The length of a genome as a flat vector."""
+        if not self.full:
+            raise AttributeError('only a GasNet with wiring="full" has a fixed size')
+        return math.prod(self._rows(self.nodes))
+
+    @staticmethod
+    def from_parameters(
+        env: HasSpaces, *, variant: str = "gnet", motors: str = "paired", **parameters: Any
+    ) -> GasNetController:
+        """A network set by hand. `explicit.from_parameters` lists the parameters."""
+        from animatgym.controllers.gasnet.explicit import from_parameters  # it imports this module
+
+        return from_parameters(env, variant, motors, **parameters)
+
+    def sample(self, rng: np.random.Generator) -> np.ndarray:
+        return rng.integers(100, size=self._rows(self.nodes))
+
+    def room(self, length: int) -> int:
+        return max(length, math.prod(self._rows(int(self.params["max_nodes"]))))
+
+    def pack(self, genomes: Sequence[Genome] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.full:
+            genomes = [self._from_vector(g) if np.ndim(g) == 1 else g for g in genomes]
+        return super().pack(genomes)
+
+    def _from_vector(self, vector: Genome) -> np.ndarray:
+        vector = np.asarray(vector, float)
+        if len(vector) != self.size or not np.isfinite(vector).all():
+            raise ValueError(f"a flat genome of this GasNet is {self.size} finite numbers in -1..1")
+        return np.clip(50 + 50 * vector, 0, 99).astype(int).reshape(self.nodes, -1)
+
+    def check_genes(self, genes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        if genes.min() < 0 or genes.max() > 99 or (genes.dtype.kind == "f" and (genes % 1).any()):
+            bad = genes[(genes < 0) | (genes > 99) | (genes % 1 != 0)][0]
+            raise ValueError(f"a GasNet's genes are whole numbers in 0..99, and {bad} is not")
+        return genes

@@ -1,0 +1,69 @@
+"""An environment as kernels, and the rules that every way of running them shares."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from animatgym.lanes import Fields, Kernel, Lanes, Params, Rows, cast, kernel, rows
+
+
+def state(**layout: Any) -> np.dtype:
+    """The layout of an env's state: `name="f4"` for a float32, `"u4"` for a uint32, or
+    `("f4", n)` for an array. The uint32 field `step` is always there, and counts the steps."""
+    dtype = np.dtype([("step", "u4"), *layout.items()])
+    for name in layout:
+        if dtype[name].base not in (np.float32, np.uint32):
+            raise ValueError(f"the state field {name} must be 'f4' or 'u4', not {dtype[name]}")
+    return dtype
+
+
+@kernel
+def _element_itself(p: Params, s: Fields, element: Lanes) -> Lanes:
+    return element
+
+
+class Dynamics(NamedTuple):
+    """The kernels of an environment. `p` is its record of parameters, and `s` its state."""
+
+    state: np.dtype
+    #: start(p, s, seed): fill a zeroed state from uint64 seeds.
+    start: Kernel
+    #: advance(p, s, action) -> (reward, terminated, success). `s.step` counts this step already.
+    #: `action[k]` is element k, clipped to the Box; a Discrete action is `action[0]`.
+    advance: Kernel
+    #: sense(p, s, element) -> that uint32 element of the flat observation. It changes nothing.
+    sense: Kernel
+    #: aim(p, s, element) -> what `sense` gets in place of the element: a tuple of up to 8 lanes
+    #: that stay the same all episode, which the fused rollout then works out only once.
+    aim: Kernel = _element_itself
+
+
+class Episode(NamedTuple):
+    #: begin(p, s, seed)
+    begin: Kernel
+    #: step(p, s, action, limit) -> (float32 reward, terminated, truncated, success)
+    step: Kernel
+
+
+@functools.cache
+def episode(dynamics: Dynamics) -> Episode:
+    """`start` and `advance`, with the counting of steps around them."""
+    start, advance, words = dynamics.start, dynamics.advance, dynamics.state.itemsize // 4
+
+    @kernel
+    def begin(p: Params, s: Fields, seed: Lanes) -> None:
+        for word in range(words):
+            rows(s)[word] = 0
+        start(p, s, seed)
+
+    @kernel
+    def step(p: Params, s: Fields, action: Rows, limit: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+        s.step += 1
+        reward, terminated, success = advance(p, s, action)
+        terminated, success = cast(terminated, np.bool_), cast(success, np.bool_)
+        return cast(reward, np.float32), terminated, s.step >= limit, success
+
+    return Episode(begin, step)

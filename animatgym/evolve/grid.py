@@ -1,0 +1,261 @@
+"""The paper's genetic algorithm: asynchronous, on a 10 x 10 torus (Husbands et al., 4.2).
+
+`_algorithm` is the whole of it. It is compiled if the env, the encoding and the fitness are all
+kernels, and otherwise the same function runs as Python.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from animatgym import checks
+from animatgym.controllers.base import Encoding, Genome
+from animatgym.controllers.kernels import Brain, KernelEncoding, overrides
+from animatgym.envs.dynamics import Dynamics
+from animatgym.evolve.evaluation import fitness as fitness_of
+from animatgym.evolve.evaluation import run_trials
+from animatgym.evolve.method import Generation, Method
+from animatgym.evolve.tasks import VALIDATION, Task, get_task, mean_return
+from animatgym.fused import Pair, Stage, fuse, trials
+from animatgym.lanes import Kernel, kernel
+from animatgym.lanes.compiler import is_kernel
+from animatgym.lanes.random import random_below, random_bits, stream
+from animatgym.rollout import check_fit
+
+SIDE = 10
+CELLS = SIDE * SIDE
+CHAMPION = CELLS  # one more slot, for the best genome so far
+CAP = 10_000  # generations
+
+_POOLS = np.array(
+    [
+        [(row + i) % SIDE * SIDE + (column + j) % SIDE for i in (-1, 0, 1) for j in (-1, 0, 1)]
+        for row in range(SIDE)
+        for column in range(SIDE)
+    ]
+)
+_WHEEL = np.repeat(np.arange(9), np.arange(1, 10))  # rank r, from 0 for the worst, has weight r + 1
+
+
+@kernel
+def choose(fitness: np.ndarray, state: np.ndarray, pool: int, best_likeliest: bool) -> int:
+    """A cell of the pool, by rank-based roulette. Equals share their ranks fairly."""
+    rank = _WHEEL[random_below(state, len(_WHEEL))]
+    rank = rank if best_likeliest else 8 - rank
+    for cell in _POOLS[pool]:
+        below = equal = 0
+        for other in _POOLS[pool]:
+            below += fitness[other] < fitness[cell]
+            equal += fitness[other] == fitness[cell]
+        if below <= rank < below + equal:
+            skip = random_below(state, equal)
+            for other in _POOLS[pool]:
+                skip -= fitness[other] == fitness[cell]
+                if skip < 0:
+                    return other
+    raise ValueError("a fitness is NaN: check the env's rewards and the task's fitness")
+
+
+def _algorithm(breed: Any, measure: Any, copy: Any) -> Callable[..., tuple[float, int]]:
+    def generation(
+        world: Any, fitness: Any, state: Any, seed: int, stride: int, first: bool
+    ) -> tuple[float, int]:
+        """100 reproduction events. Returns the best child's fitness, and how many were perfect."""
+        best, perfect = -np.inf, 0
+        for event in range(CELLS):
+            cell = event
+            if not first:
+                pool = random_below(state, CELLS)
+                parent = choose(fitness, state, pool, True)
+                cell = choose(fitness, state, pool, False)
+                breed(world, state, parent, cell)
+            fitness[cell], solves = measure(world, cell, seed + event * stride)
+            best, perfect = max(best, fitness[cell]), perfect + solves
+            # Perfect scores differ only by rounding, and a later one is usually more robust.
+            if fitness[cell] >= fitness[CHAMPION] - 1e-6:
+                fitness[CHAMPION] = max(fitness[cell], fitness[CHAMPION])
+                copy(world, cell, CHAMPION)
+        return best, perfect
+
+    return generation
+
+
+@kernel
+def _solves(threshold: float, returns: np.ndarray, successes: np.ndarray) -> bool:
+    if np.isnan(threshold):
+        return bool(mean_return(successes, 0) == 1)
+    return mean_return(returns, 0) >= threshold
+
+
+class _Slots(NamedTuple):
+    """The world of the compiled algorithm. The last row of `genes` is for a child being made."""
+
+    stage: Stage
+    genes: np.ndarray
+    lengths: np.ndarray
+    threshold: float
+    seeds: np.ndarray
+    returns: np.ndarray
+    successes: np.ndarray
+    no_measures: np.ndarray
+
+
+@kernel
+def _copy_slot(world: _Slots, source: int, target: int) -> None:
+    world.lengths[target] = world.lengths[source]
+    for g in range(world.lengths[source]):
+        world.genes[target, g] = world.genes[source, g]
+
+
+@functools.cache
+def _compiled_generation(dynamics: Dynamics, brain: Brain, fitness: Kernel) -> Kernel:
+    play, mutate = trials(dynamics, brain), brain.mutate
+
+    @kernel
+    def breed(world: _Slots, state: Any, parent: int, cell: int) -> None:
+        genes = world.genes[parent][: world.lengths[parent]]
+        world.lengths[-1] = mutate(world.stage.controller, state, genes, world.genes[-1], 1.0)
+        _copy_slot(world, len(world.lengths) - 1, cell)
+
+    @kernel
+    def measure(world: _Slots, cell: int, seed: int) -> tuple[float, bool]:
+        for trial in range(len(world.seeds)):
+            world.seeds[trial] = seed + trial
+        genes, returns = world.genes[cell][: world.lengths[cell]], world.returns
+        nodes = play(world.stage, genes, world.seeds, returns, world.successes, world.no_measures)
+        return fitness(returns, nodes), _solves(world.threshold, returns, world.successes)
+
+    return kernel(_algorithm(breed, measure, _copy_slot))
+
+
+class _Compiled:
+    def __init__(self, task: Task, pair: Pair, threshold: float, genomes: Sequence[Genome]) -> None:
+        self.encoding, n = pair.encoding, task.trials
+        genes, offsets = self.encoding.pack(genomes)
+        lengths = np.append(np.diff(offsets), 0)
+        room = self.encoding.room(int(lengths.max()))
+        slots = np.zeros((len(lengths), room), self.encoding.dtype)
+        for slot, genome in zip(slots, np.split(genes, offsets[1:-1]), strict=False):
+            slot[: len(genome)] = genome
+        scratch = (
+            np.zeros(n, np.uint64),
+            np.zeros(n),
+            np.zeros(n, bool),
+            np.zeros((n, 0), np.uint32),
+        )
+        self.world = _Slots(pair.stage(room), slots, lengths, threshold, *scratch)
+        self.generation = _compiled_generation(pair.env.dynamics, self.encoding.brain, task.fitness)
+
+    def genome(self, cell: int) -> Genome:
+        length = int(self.world.lengths[cell])
+        return self.world.genes[cell, :length].reshape(self.encoding.shape(length)).copy()
+
+
+class _Interpreted:
+    def __init__(
+        self, task: Task, encoding: Encoding, threshold: float, genomes: Sequence[Genome]
+    ) -> None:
+        def breed(world: list[Genome], state: Any, parent: int, cell: int) -> None:
+            world[cell] = encoding.mutate(world[parent], np.random.default_rng(random_bits(state)))
+
+        def measure(world: list[Genome], cell: int, seed: int) -> tuple[float, bool]:
+            result = run_trials(
+                task, encoding, [world[cell]], range(seed, seed + task.trials), workers=1
+            )
+            return fitness_of(task, result)[0], _solves(
+                threshold, result.returns[0], result.successes[0]
+            )
+
+        def copy(world: list[Genome], source: int, target: int) -> None:
+            world[target] = world[source]
+
+        self.world = list(genomes)
+        self.genome = self.world.__getitem__
+        self.generation = _algorithm(breed, measure, copy)
+
+
+class GridGA(Method):
+    """Each child meets fresh trials once, and keeps that score. It runs on one core.
+
+    A run is `solved` when, in each of `task.streak` generations in a row, some child solved all
+    its trials. `population` gives 100 genomes to start from, in place of random ones.
+    """
+
+    def __init__(
+        self,
+        task: Task | str,
+        encoding: Encoding,
+        *,
+        seed: int = 0,
+        population: Sequence[Genome] | None = None,
+    ) -> None:
+        self.task, self.encoding = get_task(task), encoding
+        check_fit(self.task.example, encoding)
+        rng = np.random.default_rng(checks.whole("seed", seed, 0, 2**64 - 1))
+        self._stream = stream(rng)
+        self._first_seed = int(rng.integers(VALIDATION // 2 // self.task.stride)) * self.task.stride
+        if population is None:
+            population = [encoding.sample(rng) for _ in range(CELLS)]
+        elif len(population) != CELLS:
+            raise ValueError(f"the grid takes {CELLS} genomes, not {len(population)}")
+        self._fitness = np.full(CELLS + 1, -np.finfo(float).max)
+        self._generations = self._streak = 0
+        self._place([*population, population[0]])
+
+    def _place(self, genomes: list[Genome]) -> None:
+        task, pair = self.task, fuse(self.task.example, self.encoding)
+        threshold = np.nan if task.threshold is None else float(task.threshold)
+        self._runner: _Compiled | _Interpreted
+        if (
+            pair
+            and is_kernel(task.fitness)
+            and not overrides(pair.encoding, KernelEncoding, "mutate")
+        ):
+            self._runner = _Compiled(task, pair, threshold, genomes)
+        else:
+            self._runner = _Interpreted(task, self.encoding, threshold, genomes)
+
+    @property
+    def population(self) -> list[Genome]:
+        """The 100 genomes, row by row."""
+        return [self._runner.genome(cell) for cell in range(CELLS)]
+
+    def __next__(self) -> Generation:
+        runner, number, stride = self._runner, self._generations, self.task.stride
+        seed = self._first_seed + number * CELLS * stride
+        best, perfect = runner.generation(
+            runner.world, self._fitness, self._stream, seed, stride, number == 0
+        )
+        self._generations += 1
+        self._streak = self._streak + 1 if perfect else 0
+        return Generation(
+            generation=number,
+            evaluations=self._generations * CELLS,
+            best_fitness=float(best),
+            mean_fitness=float(self._fitness[:CELLS].sum()) / CELLS,
+            best=runner.genome(CHAMPION),
+            solved=self._streak >= self.task.streak,
+            details={"perfect_children": int(perfect)},
+        )
+
+    def state(self) -> dict[str, Any]:
+        genomes = [*self.population, self._runner.genome(CHAMPION)]
+        return {
+            "genomes": [self.encoding.to_data(genome) for genome in genomes],
+            "fitness": self._fitness.tolist(),
+            "stream": str(self._stream[0]),
+            "generations": self._generations,
+            "streak": self._streak,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        if not len(state["genomes"]) == len(state["fitness"]) == CELLS + 1:
+            raise ValueError("this is not the state of a grid GA")
+        self._place([self.encoding.from_data(data) for data in state["genomes"]])
+        self._fitness[:] = state["fitness"]
+        self._stream[0] = int(state["stream"])
+        self._generations, self._streak = int(state["generations"]), int(state["streak"])

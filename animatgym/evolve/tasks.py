@@ -1,0 +1,177 @@
+"""Tasks: an environment, with the protocol that turns its episodes into a fitness."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from animatgym import checks
+from animatgym.controllers import ENCODINGS
+from animatgym.controllers.base import Encoding
+from animatgym.lanes import kernel
+
+# Evolution trains on trial seeds below the first of these, and validates on those below the second.
+VALIDATION, UNSEEN = 2**60, 2**61
+MAX_TRIALS = 2**20
+
+
+def unseen_seeds(count: int) -> range:
+    """Trial seeds that no evolution method uses."""
+    return range(UNSEEN, UNSEEN + checks.whole("trials", count, 1, MAX_TRIALS))
+
+
+@kernel
+def mean_return(returns: np.ndarray, nodes: int) -> float:
+    total = 0.0
+    for value in returns:
+        total += value
+    return total / len(returns)
+
+
+@kernel
+def worst_first(returns: np.ndarray, nodes: int) -> float:
+    """Eq. 6: of N trials, the worst has weight N and the best has weight 1."""
+    # A trial's weight is the number of pairs, itself with itself included, that it is worst in.
+    n, total = len(returns), 0.0
+    for i in range(n):
+        pairs = 0.0
+        for j in range(i + 1):
+            pairs += min(returns[i], returns[j])
+        total += pairs
+    return 2 * total / (n * (n + 1))
+
+
+@kernel
+def harvest_less_neurons(returns: np.ndarray, nodes: int) -> float:
+    return mean_return(returns, nodes) - nodes / 100
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Task:
+    """What to evolve for. Vary one with `dataclasses.replace`."""
+
+    #: A Gymnasium id, or a function that makes the env.
+    env: str | Callable[..., gym.Env]
+    _: dataclasses.KW_ONLY
+    #: What a saved policy calls it.
+    name: str | None = None
+    env_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    #: Episodes in one evaluation.
+    trials: int = 16
+    #: (returns of the trials, number of nodes) -> fitness. As a `@kernel`, it stays compiled.
+    fitness: Callable[[np.ndarray, int], float] = mean_return
+    #: The mean return that solves the task. If None, every trial must end in `info["is_success"]`.
+    threshold: float | None = None
+    #: The grid GA succeeds when a child solves the task in this many generations in a row.
+    streak: int = 1
+    #: Whether every episode is the same, so that one trial tells all.
+    deterministic: bool = False
+    #: The default controller, and default options by controller name.
+    controller: str = "gasnet"
+    options: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.env, str) or callable(self.env)):
+            raise ValueError(f"env must be a Gymnasium id or a function, not {self.env!r}")
+        checks.whole("trials", self.trials, 1, 4096)
+        checks.whole("streak", self.streak, 1, 10**6)
+
+    def make(self, **options: Any) -> gym.Env:
+        """A new env, with any further options."""
+        make = functools.partial(gym.make, self.env) if isinstance(self.env, str) else self.env
+        return make(**{**self.env_options, **options})
+
+    @functools.cached_property
+    def example(self) -> gym.Env:
+        """An env that is only ever looked at, never stepped."""
+        return self.make()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def encoding(self, controller: str | None = None, **options: Any) -> Encoding:
+        """An encoding for this env, by name, with the task's defaults under `options`."""
+        name = controller or self.controller
+        checks.one_of("controller", name, ENCODINGS if name not in Encoding.known else [name])
+        kind = Encoding.known[name]
+        return checks.call(kind, self.example, **{**self.options.get(name, {}), **options})
+
+    @property
+    def stride(self) -> int:
+        """Evaluations start at multiples of this, so that their trials are balanced."""
+        return self.trials + -self.trials % 4
+
+    def seeds(self, seed: int) -> np.ndarray:
+        """The trial seeds of `evaluate(..., seed=seed)`. No two values of `seed` share one."""
+        first = checks.whole("seed", seed, 0, VALIDATION // self.stride - 1) * self.stride
+        return np.arange(first, first + self.trials, dtype=np.uint64)
+
+
+def _pattern(ones: int, zeros: int) -> Task:
+    return Task(
+        "animatgym/Pattern-v0",
+        name=f"pattern-{ones}-{zeros}",
+        env_options={"ones": ones, "zeros": zeros},
+        trials=1,
+        deterministic=True,
+        options={"gasnet": {"wiring": "full", "motors": "direct", "mutation_width": 10}},
+    )
+
+
+_ALL = [
+    Task("animatgym/Gantry-v0", name="gantry", fitness=worst_first, streak=10),
+    Task("animatgym/GantryRetina-v0", name="gantry-retina", fitness=worst_first, streak=10),
+    *(_pattern(ones, zeros) for ones, zeros in ((10, 4), (11, 5), (11, 7), (7, 5))),
+    Task(
+        "animatgym/DelayedResponse-v0",
+        name="delayed-response",
+        streak=10,
+        options={"gasnet": {"motors": "direct", "mutation_width": 10}},
+    ),
+    Task(
+        "animatgym/FeedGrid-v0",
+        name="feed",
+        trials=6,
+        fitness=harvest_less_neurons,
+        controller="bib",
+    ),
+]
+TASKS = {str(task.name): task for task in _ALL}
+
+
+def get_task(task: Task | str) -> Task:
+    """A task as it is, one of `TASKS` by name, or the task of any Gymnasium id."""
+    if isinstance(task, Task):
+        return task
+    if not isinstance(task, str):
+        raise ValueError(f"a task is a Task, a task's name or a Gymnasium id, not {task!r}")
+    return TASKS.get(task) or _gymnasium_task(task)
+
+
+@functools.cache
+def _gymnasium_task(name: str) -> Task:
+    try:
+        env = gym.make(name)
+    except (gym.error.Error, ImportError) as error:
+        reason = " ".join(str(error).split())
+        raise ValueError(
+            f"cannot make the task {name!r}: {reason} Choose from {', '.join(TASKS)}, or a Gymnasium id"
+        ) from None
+    env.close()
+    assert env.spec
+    for task in _ALL:
+        if task.env == env.spec.id:
+            return dataclasses.replace(task, name=name)
+    return Task(
+        name,
+        name=name,
+        trials=4,
+        threshold=env.spec.reward_threshold,
+        streak=10,
+        options={"gasnet": {"motors": "direct", "mutation_width": 10}},
+    )

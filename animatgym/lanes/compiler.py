@@ -1,0 +1,158 @@
+"""The two decorators, and a disk cache whose key covers every kernel that a function reaches.
+
+numba's own cache misses on closures, overlooks edits in other files, and raises when no folder is
+writable. Here a function is known by its bytecode and by all that it refers to, recursively.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import logging
+import os
+import pickle
+import sys
+import types
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import caching, compiler, serialize
+from numba.core.dispatcher import Dispatcher
+from numba.core.registry import CPUDispatcher
+from numba.misc.appdirs import AppDirs
+
+from animatgym.files import write_atomically
+
+Kernel = Callable[..., Any]
+
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+class _Kernel(CPUDispatcher):
+    """It has no entry point for Python, which saves compiling one, until Python calls it."""
+
+    @functools.cached_property
+    def _for_python(self) -> Kernel:
+        return compiled(self.py_func, allocates=False)
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        return self._for_python(*args, **keywords)
+
+
+def kernel(function: Kernel) -> Kernel:
+    """Compile a function for other compiled code to inline. It cannot allocate, and so pays for
+    no reference counts."""
+    inline = {"nopython": True, "_nrt": False, "forceinline": True, "no_cpython_wrapper": True}
+    return _Kernel(function, targetoptions=_OPTIONS | inline)
+
+
+def is_kernel(function: Any) -> bool:
+    """Whether compiled code can call it."""
+    return isinstance(function, Dispatcher)
+
+
+def compiled(function: Kernel, *, allocates: bool = True) -> Kernel:
+    """Compile a function for Python to call, without the GIL, and keep the result on disk."""
+    dispatcher = numba.njit(function, nogil=True, _nrt=allocates, **_OPTIONS)
+    dispatcher._cache = _Cache(dispatcher)
+    return dispatcher
+
+
+def cache_folder() -> Path:
+    """Where compiled code is kept. It can be deleted at any time."""
+    chosen = os.environ.get("NUMBA_CACHE_DIR")
+    return Path(chosen, "animatgym") if chosen else Path(AppDirs("animatgym", False).user_cache_dir)
+
+
+@functools.cache
+def _announce() -> None:
+    logging.getLogger("animatgym").warning("Compiling kernels; later runs will find them cached.")
+
+
+class _Cache(caching.NullCache):
+    """A file for each key, so that processes which compile at the same time cannot mix them up."""
+
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self.dispatcher = dispatcher
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        key = (_fingerprint(self.dispatcher), _toolchain(), str(signature), codegen.magic_tuple())
+        return cache_folder() / f"{self.dispatcher.__name__}-{_digest(repr(key))}.nbc"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        try:
+            payload = pickle.loads(self._path(signature, context.codegen()).read_bytes())
+        except (OSError, EOFError, pickle.UnpicklingError):
+            _announce()
+            # Closures of one function would otherwise share a symbol once they are loaded again.
+            name = f"{self.dispatcher.__name__}_{_fingerprint(self.dispatcher)}"
+            self.dispatcher.py_func.__qualname__ = name
+            return None
+        return compiler.CompileResult._rebuild(context, *payload)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.lifted or result.library.has_dynamic_globals:
+            return  # it holds addresses in this process
+        path = self._path(signature, result.codegen)
+        with contextlib.suppress(OSError):  # with no writable folder, compile in every process
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(path, serialize.dumps(result._reduce()))
+
+
+def _digest(text: str | bytes) -> str:
+    return hashlib.sha256(text.encode() if isinstance(text, str) else text).hexdigest()[:24]
+
+
+@functools.cache
+def _toolchain() -> tuple[str, ...]:
+    sources = (_digest(path.read_bytes()) for path in sorted(Path(__file__).parent.glob("*.py")))
+    return (sys.version, numba.__version__, np.__version__, str(numba.config.BOUNDSCHECK), *sources)
+
+
+@functools.cache  # numba freezes a function's globals when it first compiles it, and so does this
+def _fingerprint(dispatcher: Dispatcher) -> str:
+    return _digest(_describe(dispatcher.py_func, (), ()) + repr(dispatcher.targetoptions))
+
+
+def _describe(value: Any, names: tuple[str, ...], path: tuple[Any, ...]) -> str:
+    """Text that changes whenever `value` would compile differently. `names` are the attributes
+    that the code may take from a module, and `path` is what is being described already."""
+
+    def parts(*values: Any) -> str:
+        return f"({','.join(_describe(part, names, (*path, value)) for part in values)})"
+
+    if any(value is outer for outer in path):
+        return "itself"
+    if isinstance(value, Dispatcher):
+        return "itself" if value.py_func in path[:1] else _fingerprint(value)
+    if isinstance(value, types.FunctionType) and not _is_library(value.__module__):
+        names = _names(value.__code__)
+        used = [value.__globals__[name] for name in names if name in value.__globals__]
+        closure = [cell.cell_contents for cell in value.__closure__ or ()]
+        return parts(value.__code__, value.__defaults__, *used, *closure)
+    if isinstance(value, types.CodeType):
+        return parts(value.co_code, value.co_names, value.co_varnames, value.co_consts)
+    if isinstance(value, types.ModuleType) and not _is_library(value.__name__):
+        return parts(*(vars(value)[name] for name in names if name in vars(value)))
+    if isinstance(value, tuple):
+        return str(getattr(value, "_fields", "")) + parts(*value)
+    if isinstance(value, np.ndarray | np.generic):
+        return f"{value.dtype}{value.shape}{_digest(value.tobytes())}"
+    if isinstance(value, type):
+        members = [*getattr(value, "_field_defaults", {}).items(), *getattr(value, "_fields", ())]
+        return value.__name__ + parts(*members, *getattr(value, "__members__", {}).items())
+    return getattr(value, "__name__", None) or repr(value)
+
+
+def _names(code: types.CodeType) -> tuple[str, ...]:
+    inner = [const for const in code.co_consts if isinstance(const, types.CodeType)]
+    return code.co_names + tuple(name for const in inner for name in _names(const))
+
+
+def _is_library(module: str | None) -> bool:
+    return (module or "").partition(".")[0] in ("numba", "numpy", "math", "operator")

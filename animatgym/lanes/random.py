@@ -1,0 +1,99 @@
+"""Randomness as a hash, so that a draw depends on what it is for and not on when it is made.
+
+On lanes: `key(seed, n)` turns an episode's 64-bit seed into 32-bit keys, `fold` derives more
+keys from one, and `unit` makes a key a number. For mutation there is a plain stream as well.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from animatgym.lanes.compiler import kernel
+from animatgym.lanes.vector import Lanes, cast
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+@kernel
+def scramble(x: Lanes) -> Lanes:
+    """SplitMix64's bijection on a uint64, plain or lanes."""
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))
+
+
+@kernel
+def key(seed: Lanes, n: int) -> Lanes:
+    """The n-th uint32 key of uint64 seeds."""
+    return cast(scramble(scramble(seed) + np.uint64(n + 1) * _GOLDEN) >> 32, np.uint32)
+
+
+@kernel
+def fold(parent: Lanes, data: Lanes) -> Lanes:
+    """A new key from a key and a whole number, such as the step. Its high bits are the best."""
+    x = parent + data * 0x9E3779B9
+    x = (x ^ (x >> 16)) * 0x21F0AAAD
+    return (x ^ (x >> 15)) * 0x735A2D97
+
+
+@kernel
+def cross(a: Lanes, b: Lanes) -> Lanes:
+    """A key from two keys: half the work of `fold`, since both are mixed already."""
+    x = (a ^ b) * 0x21F0AAAD
+    return (x ^ (x >> 15)) * 0x735A2D97
+
+
+@kernel
+def unit(a: Lanes) -> Lanes:
+    """A key as float32, uniform in [0, 1)."""
+    return cast(a >> 8, np.float32) * 2.0**-24
+
+
+@kernel
+def uniform(seed: Lanes, n: int, low: float, high: float) -> Lanes:
+    """The n-th draw of an episode, uniform between low and high."""
+    return low + (high - low) * unit(key(seed, n))
+
+
+@kernel
+def balanced_bits(seed: Lanes) -> Lanes:
+    """Two random bits, as 0..3. Each aligned block of four seeds has every value once, and no
+    stride through the seeds is biased."""
+    return (cast(seed, np.uint32) ^ key(seed >> 2, 1000)) & 3
+
+
+def stream(rng: np.random.Generator) -> np.ndarray:
+    """A new stream for the draws below, seeded from `rng`."""
+    return rng.bit_generator.random_raw(1)
+
+
+@kernel
+def random_bits(state: np.ndarray) -> np.uint64:
+    state[0] += _GOLDEN
+    return scramble(state[0])
+
+
+@kernel
+def random(state: np.ndarray) -> float:
+    """Uniform in [0, 1)."""
+    return np.int64(random_bits(state) >> np.uint64(11)) * 2.0**-53
+
+
+@kernel
+def random_below(state: np.ndarray, n: int) -> int:
+    """Uniform in 0..n - 1."""
+    return int(random(state) * n)
+
+
+@kernel
+def random_normal(state: np.ndarray) -> float:
+    """Standard normal, by Box and Muller's method."""
+    return math.sqrt(-2 * math.log(1 - random(state))) * math.cos(2 * math.pi * random(state))
+
+
+@kernel
+def random_gap(state: np.ndarray, chance: float) -> int:
+    """How many events in a row do not happen, if each has this chance: one draw, not one each."""
+    return int(min(math.log(1 - random(state)) / math.log1p(-min(max(chance, 1e-12), 1.0)), 1e12))
