@@ -1,9 +1,10 @@
 """Encodings, and the controllers that they build for any Gymnasium env."""
 
 from animatgym.controllers.base import Controller, Encoding
+from animatgym.controllers.bib import BIB
 from animatgym.controllers.gasnet import GasNet
 
 #: The names that the command line offers.
 ENCODINGS = ("gasnet", "citrus", "variable-citrus", "ctrnn", "bib")
 
-__all__ = ["ENCODINGS", "Controller", "Encoding", "GasNet"]
+__all__ = ["BIB", "ENCODINGS", "Controller", "Encoding", "GasNet"]

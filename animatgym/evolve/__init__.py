@@ -3,9 +3,11 @@
 from animatgym.evolve.evaluation import Score, evaluate, run_trials, score
 from animatgym.evolve.grid import GridGA
 from animatgym.evolve.method import Generation, Method
+from animatgym.evolve.neat import NEAT
 from animatgym.evolve.tasks import TASKS, Task, get_task, unseen_seeds
 
 __all__ = [
+    "NEAT",
     "TASKS",
     "Generation",
     "GridGA",

@@ -1,0 +1,164 @@
+"""NEAT by neat-python, with the settings of Pyka et al. 2012, section 5.1."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from animatgym import checks
+from animatgym.controllers.bib import BIB, CPPN
+from animatgym.evolve.evaluation import evaluate
+from animatgym.evolve.method import Generation, Method
+from animatgym.evolve.tasks import Task, get_task
+from animatgym.rollout import check_fit
+
+
+class NEAT(Method):
+    """Evolves the CPPNs of a `BIB`. All genomes of a generation meet the same fresh trials.
+
+    A generation's `best` is its fittest genome. Its details are that genome's `neurons` and
+    `axon_width` (the mean half-angle in degrees), their means over the population, and the number
+    of `species`. There is no rule for success, so `solved` is never true.
+
+    `options` are those of `animatgym.controllers.bib.genetics.neat_config`. `workers` changes
+    nothing: a generation is one brian2 network, which runs on one core.
+    """
+
+    def __init__(
+        self,
+        task: Task | str,
+        encoding: BIB,
+        *,
+        seed: int = 0,
+        workers: int | None = None,
+        population: int = 100,
+        **options: Any,
+    ) -> None:
+        import neat
+
+        from animatgym.controllers.bib import genetics
+
+        if not isinstance(encoding, BIB):
+            raise ValueError(f"NEAT evolves only BIB: choose another method for {encoding!r}")
+        config = checks.call(genetics.neat_config, population=population, **options)
+        self.task, self.encoding = get_task(task), encoding
+        check_fit(self.task.example, encoding)
+        self.seed = checks.whole("seed", seed, 0, 2**64 - 1)
+        self._own_randomness = genetics.own_randomness
+        with self._own_randomness(f"{self.seed} start"):
+            self._neat = neat.Population(config)
+
+    @property
+    def genomes(self) -> list[CPPN]:
+        """The population that the next generation will score."""
+        return [CPPN.from_neat(genome) for genome in self._neat.population.values()]
+
+    def __next__(self) -> Generation:
+        number, species = self._neat.generation, len(self._neat.species.species)
+        cppns = self.genomes
+        trials = int(np.random.default_rng([self.seed, number]).integers(2**48))
+        fitness = evaluate(self.task, self.encoding, cppns, seed=trials)  # which refuses NaN
+
+        anatomies = [self.encoding.grow(cppn) for cppn in cppns]
+        best = int(fitness.argmax())
+        details = {
+            "neurons": len(anatomies[best]),
+            "axon_width": anatomies[best].axon_width,
+            "mean_neurons": float(np.mean([len(anatomy) for anatomy in anatomies])),
+            "mean_axon_width": float(np.mean([anatomy.axon_width for anatomy in anatomies])),
+            "species": species,
+        }
+        self._breed(fitness)
+        evaluations, scores = (
+            (number + 1) * len(cppns),
+            (float(fitness[best]), float(fitness.mean())),
+        )
+        return Generation(number, evaluations, *scores, cppns[best], False, details)
+
+    def _breed(self, fitness: np.ndarray) -> None:
+        def assign(genomes: list[tuple[int, Any]], config: Any) -> None:
+            for (_, genome), value in zip(genomes, fitness.tolist(), strict=True):
+                genome.fitness = value
+
+        before = self.state()
+        try:
+            with self._own_randomness(f"{self.seed} {self._neat.generation}"):
+                self._neat.run(assign, 1)
+        except BaseException:  # after Ctrl-C the run can still be saved or continued
+            self.restore(before)
+            raise
+        self._neat.reproduction.ancestors.clear()  # it would grow for ever
+
+    def _counters(self) -> list[tuple[Any, str]]:
+        """Where neat-python keeps the next key for a genome, a species and a node."""
+        return [
+            (self._neat.reproduction, "genome_indexer"),
+            (self._neat.species, "indexer"),
+            (self._neat.config.genome_config, "node_indexer"),
+        ]
+
+    def state(self) -> dict[str, Any]:
+        keys = []
+        for owner, name in self._counters():
+            keys.append(key := getattr(owner, name) and next(getattr(owner, name)))
+            setattr(owner, name, key and itertools.count(key))  # to look at a count is to use it
+        return {
+            "generation": self._neat.generation,
+            "next_keys": keys,
+            "innovations": self._neat.reproduction.innovation_tracker.global_counter,
+            "genomes": [
+                {
+                    "key": key,
+                    "nodes": [vars(gene).copy() for gene in genome.nodes.values()],
+                    "links": [
+                        vars(gene) | {"key": list(gene.key)} for gene in genome.connections.values()
+                    ],
+                }
+                for key, genome in self._neat.population.items()
+            ],
+            "species": [
+                {
+                    "key": key,
+                    "representative": species.representative.key,
+                    "members": list(species.members),
+                    "created": species.created,
+                    "last_improved": species.last_improved,
+                    "fitness_history": list(species.fitness_history),
+                }
+                for key, species in self._neat.species.species.items()
+            ],
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        from neat.species import Species
+
+        config = self._neat.config
+        genomes = {data["key"]: _genome(config, data) for data in state["genomes"]}
+        if len(genomes) != config.pop_size:
+            raise ValueError(f"the saved run has a population of {len(genomes)}: use the same")
+        all_species = {}
+        for data in state["species"]:
+            species = all_species[data["key"]] = Species(data["key"], data["created"])
+            species.last_improved = data["last_improved"]
+            species.fitness_history = list(data["fitness_history"])
+            members = {key: genomes[key] for key in data["members"]}
+            species.update(genomes[data["representative"]], members)
+        for (owner, name), key in zip(self._counters(), state["next_keys"], strict=True):
+            setattr(owner, name, key and itertools.count(key))
+        self._neat.reproduction.innovation_tracker.global_counter = state["innovations"]
+        self._neat.population, self._neat.species.species = genomes, all_species
+        self._neat.generation = state["generation"]
+
+
+def _genome(config: Any, data: dict[str, Any]) -> Any:
+    genome, kinds = config.genome_type(data["key"]), config.genome_config
+    for node in data["nodes"]:
+        genome.nodes[node["key"]] = gene = kinds.node_gene_type(node["key"])
+        vars(gene).update(node)
+    for link in data["links"]:
+        key = tuple(link["key"])
+        genome.connections[key] = gene = kinds.connection_gene_type(key, link["innovation"])
+        gene.weight, gene.enabled = link["weight"], link["enabled"]
+    return genome

@@ -1,0 +1,108 @@
+"""One run of the feed experiment of Pyka et al. 2012, section 5.1, with its controls."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from animatgym.evolve.tasks import unseen_seeds
+
+from animatgym import checks
+from animatgym.controllers.bib import BIB
+from animatgym.envs.feed import CELLS, SIDE
+from animatgym.evolve.neat import NEAT
+
+UNSEEN_FIELDS = 200
+MOVES = np.array(list(itertools.product((-1, 0, 1), repeat=2)))
+
+_make_env = partial(gym.make, "animatgym/FeedGrid-v0")
+
+
+def feed_run(seed: int, generations: int = 50) -> dict[str, Any]:
+    """Evolve an organism with NEAT's defaults, and score the last generation's best, as JSON data.
+
+    `history` has a list for each of best_fitness, mean_fitness and NEAT's details. The harvests are
+    means over the same 200 unseen fields: `harvest`; `mirrored_harvest`, with both axes of the
+    observation reversed, and `mirrored_x_harvest` and `mirrored_y_harvest`, with one; and
+    `blind_harvest` and `blind_bound`, as in `best_blind`.
+    """
+    checks.whole("generations", generations, 1, 100_000)
+    encoding = BIB(_make_env())
+    history: dict[str, list[float]] = {}
+    for last in itertools.islice(NEAT("feed", encoding, seed=seed), generations):
+        row = {"best_fitness": last.best_fitness, "mean_fitness": last.mean_fitness, **last.details}
+        for name, value in row.items():
+            history.setdefault(name, []).append(value)
+    seeds = list(unseen_seeds(UNSEEN_FIELDS))
+
+    def harvest(*axes: int) -> float:
+        make_env = partial(_mirrored, axes) if axes else _make_env
+        return float(encoding.run_population([last.best], make_env, seeds).returns.mean())
+
+    anatomy = encoding.grow(last.best)
+    interneurons, sensors, motors = np.bincount(anatomy.kinds, minlength=3).tolist()
+    blind, bound = best_blind(seeds)
+    return {
+        "seed": seed,
+        "generations": generations,
+        "history": history,
+        "harvest": harvest(),
+        "mirrored_harvest": harvest(0, 1),
+        "mirrored_x_harvest": harvest(0),
+        "mirrored_y_harvest": harvest(1),
+        "blind_harvest": blind,
+        "blind_bound": bound,
+        "interneurons": interneurons,
+        "sensors": sensors,
+        "motors": motors,
+        "links": len(anatomy.links),
+        "genome": encoding.to_data(last.best),
+    }
+
+
+def _mirrored(axes: tuple[int, ...]) -> gym.Env:
+    env = _make_env()
+    return gym.wrappers.TransformObservation(
+        env, partial(np.flip, axis=axes), env.observation_space
+    )
+
+
+def best_blind(seeds: Sequence[int], beam: int = 2000) -> tuple[float, float]:
+    """The mean harvest of the best fixed path found for these fields, and a bound on any.
+
+    A path that ignores the field has the same mean harvest as on the mean field, and a random path
+    does no better than the best fixed one. A beam search there sees the very fields that it is
+    scored on, which favours it. The bound drops the rule that each cell adjoins the last.
+    """
+    env: Any = _make_env().unwrapped
+    share, fields = float(env.params["share"]), []
+    for seed in seeds:
+        env.reset(seed=int(seed))
+        fields.append(env.field.ravel())
+    mean = np.mean(fields, axis=0, dtype=float)
+    bites = np.outer(mean, share * (1 - share) ** np.arange(env.steps))
+    bound = np.sort(bites, axis=None)[-env.steps :].sum()
+
+    # Whole moves from the start, which is a cell's corner, reach every path through the cells.
+    paths, totals = np.full((1, 1, 2), SIDE // 2), np.zeros(1)
+    visits = np.zeros((1, CELLS), np.int8)
+    for _ in range(env.steps):
+        ends = np.clip(paths[:, -1, None] + MOVES, 0, SIDE - 1).reshape(-1, 2)
+        parents, cells = np.arange(len(ends)) // len(MOVES), ends @ [SIDE, 1]
+        totals = totals[parents] + bites[cells, visits[parents, cells]]
+        # Paths that differ only in their order would fill the beam.
+        _, distinct = np.unique(totals.round(9) + 1j * cells, return_index=True)
+        keep = distinct[-beam:]
+        paths = np.concatenate([paths[parents[keep]], ends[keep, None]], axis=1)
+        totals, visits = totals[keep], visits[parents[keep]]
+        visits[np.arange(len(keep)), cells[keep]] += 1
+
+    harvests = []
+    for seed in seeds:
+        env.reset(seed=int(seed))
+        harvests.append(sum(env.step(move)[1] for move in np.diff(paths[-1], axis=0)))
+    return float(np.mean(harvests)), float(bound)
