@@ -11,7 +11,6 @@ import sys
 import threading
 import warnings
 from typing import Any
-from unittest.mock import patch
 
 #: brian2 keeps its names and caches in globals, so only one thread at a time builds a network.
 LOCK = threading.RLock()
@@ -22,6 +21,8 @@ _built = 0
 def brian2() -> Any:
     """The module. A plain import takes over Ctrl-C, which fails off the main thread, and also
     uncaught exceptions and warnings."""
+    from unittest.mock import patch  # here, since it is slow to load
+
     importer, install = threading.get_ident(), signal.signal
 
     def install_for_others(number: int, handler: Any) -> Any:
@@ -56,5 +57,5 @@ def make_room(size: int) -> None:
         _built, b2 = 0, brian2()
         b2.codegen.translation.make_statements._cache.clear()
         b2.StateUpdateMethod.apply_stateupdater._cache.clear()
-        type(b2.exact).__call__._cache.clear()
+        b2.exact.__call__._cache.clear()
         gc.collect()

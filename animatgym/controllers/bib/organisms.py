@@ -11,7 +11,7 @@ import numpy as np
 
 from animatgym.controllers.base import Trials
 from animatgym.controllers.bib import body
-from animatgym.controllers.bib.anatomy import MOTOR, SENSOR, Anatomy
+from animatgym.controllers.bib.anatomy import MOTOR, SENSOR, Anatomy, Cones
 from animatgym.controllers.bib.network import LEAKY, Brain
 
 if TYPE_CHECKING:
@@ -103,7 +103,7 @@ def working_part(anatomy: Anatomy, *, silent_at_rest: bool) -> Anatomy:
     if silent_at_rest:
         keep &= _spread(anatomy.kinds == SENSOR, sources, targets)
     renumbered = (np.cumsum(keep, dtype=np.int32) - 1)[links[keep[sources] & keep[targets]]]
-    axons, dendrites = (c._make(x[keep] for x in c) for c in (anatomy.axons, anatomy.dendrites))
+    axons, dendrites = (Cones(*(x[keep] for x in c)) for c in (anatomy.axons, anatomy.dendrites))
     return Anatomy(anatomy.positions[keep], anatomy.kinds[keep], axons, dendrites, renumbered)
 
 
