@@ -1,6 +1,11 @@
 """The environments. Importing this registers them with Gymnasium."""
 
-import gymnasium as gym
+from animatgym.envs.base import KernelEnv
+from animatgym.envs.dynamics import Dynamics, state
+from animatgym.envs.registry import register
+from animatgym.envs.vector import KernelVectorEnv
+
+__all__ = ["ENVS", "Dynamics", "KernelEnv", "KernelVectorEnv", "register", "state"]
 
 ENVS = {
     "animatgym/Gantry-v0": "animatgym.envs.gantry:Gantry",
@@ -11,4 +16,4 @@ ENVS = {
 }
 
 for _id, _entry_point in ENVS.items():
-    gym.register(_id, _entry_point)
+    register(_id, _entry_point)

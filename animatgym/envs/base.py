@@ -18,6 +18,7 @@ from animatgym.lanes import (
     Params,
     aligned,
     cast,
+    clip,
     compiled,
     fields,
     kernel,
@@ -26,11 +27,12 @@ from animatgym.lanes import (
 )
 
 MAX_STEPS = 10**7
+MAX_SEED = 2**64 - 1
 
 
 def next_seed(seed: Any) -> Any:
-    """The seed of the episode that follows when `reset` gets none; an int or a uint64 array."""
-    return (seed * 6364136223846793005 + 1442695040888963407) & (2**64 - 1)
+    """The seed of the episode that follows when `reset` gets none; an int or uint64 lanes."""
+    return (seed * 6364136223846793005 + 1442695040888963407) & MAX_SEED
 
 
 @functools.cache
@@ -59,8 +61,9 @@ def _single(dynamics: Dynamics, dtype: type) -> tuple[Kernel, Kernel, Kernel]:
     layout, words = dynamics.state, dynamics.state.itemsize // 4
 
     @compiled
-    def reset(p: Params, memory: Any, seed: int) -> None:
+    def reset(p: Params, memory: Any, elements: Any, seed: int, observation: Any) -> None:
         begin(p, fields(memory, layout), cast(seed, np.uint64))
+        observe(p, fields(memory, layout), elements, observation.reshape(-1))
 
     @compiled
     def look(p: Params, memory: Any, elements: Any, observation: Any) -> None:
@@ -74,7 +77,7 @@ def _single(dynamics: Dynamics, dtype: type) -> tuple[Kernel, Kernel, Kernel]:
         for k, value in enumerate(action.flat):
             if np.isnan(value):
                 return False, 0.0, False, False, False
-            clipped[k] = min(max(value, box[0, k]), box[1, k])
+            clipped[k] = clip(cast(value, np.float32), box[0, k], box[1, k])
         reward, terminated, truncated, success = advance(p, s, clipped, limit)
         observe(p, s, elements, observation.reshape(-1))
         return True, lane(reward, 0), lane(terminated, 0), lane(truncated, 0), lane(success, 0)
@@ -124,11 +127,11 @@ class KernelEnv(gym.Env):
         self.elements[:size] = np.arange(size) if elements is None else elements
         #: The lowest and the highest value of each element of the action.
         self.box = np.array(box, np.float32)
-        self._discrete = isinstance(action_space, spaces.Discrete)
+        self.discrete = isinstance(action_space, spaces.Discrete)
         self._action_shape = action_space.shape
         self._blank = (observation_space.shape, observation_space.dtype)
         self._memory = aligned(self.dynamics.state.itemsize // 4 + self.box.shape[1])
-        self._seed: int | None = None
+        self._next_seed: int | None = None
         self._episode: Params = None
         self._bind()
 
@@ -171,20 +174,34 @@ class KernelEnv(gym.Env):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         params = self.reset_params(options) if options else self.params
         if seed is not None:
-            self._seed = checks.whole("seed", seed, 0, 2**64 - 1)
-            super().reset(seed=self._seed)
-        elif self._seed is None:
-            self._seed = int(self.np_random.bit_generator.random_raw())
-        else:
-            self._seed = next_seed(self._seed)
-        self._episode = params
-        self._reset(params, self._memory, np.uint64(self._seed))
-        return self.look(params, self.elements, *self._blank), {}
+            if not (type(seed) is int and 0 <= seed <= MAX_SEED):
+                seed = checks.whole("seed", seed, 0, MAX_SEED)
+            self._np_random_seed = seed
+            vars(self).pop("_np_random", None)
+        elif (seed := self._next_seed) is None:
+            seed = int(self.np_random.bit_generator.random_raw())
+        self._episode, self._next_seed = params, next_seed(seed)
+        observation = np.empty(*self._blank)
+        signed = seed - (seed >> 63 << 64)  # the same bits, in the type that numba takes quickest
+        self._reset(params, self._memory, self.elements, signed, observation)
+        return observation, {}
+
+    @functools.cached_property
+    def _np_random(self) -> np.random.Generator | None:  # type: ignore[override]
+        """Gymnasium's generator, made only when asked for: it costs more than a reset does."""
+        return None if self._np_random_seed is None else np.random.default_rng(self._np_random_seed)
+
+    def resume(self, params: Params, words: np.ndarray, seed: int) -> None:
+        """Take up an episode from its parameters and the uint32 words of its state. The episode
+        after it will have this seed."""
+        self._episode, self._next_seed = params, seed
+        self._memory = aligned(len(self._memory))
+        self._memory.view(np.uint32)[: len(words)] = words[:, None]
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if self._episode is None:
             raise gym.error.ResetNeeded("call reset before step")
-        if self._discrete and not self.action_space.contains(action):
+        if self.discrete and not self.action_space.contains(action):
             raise ValueError(f"the action {action!r} is not in {self.action_space}")
         action = np.array(action, np.float32, order="C")
         if action.shape != self._action_shape:

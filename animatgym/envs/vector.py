@@ -1,0 +1,230 @@
+"""The Gymnasium VectorEnv shell around an environment's kernels."""
+
+from __future__ import annotations
+
+import copy
+import numbers
+from collections.abc import Sequence
+from typing import Any, TypeGuard
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from animatgym import checks
+from animatgym.envs.base import MAX_SEED, KernelEnv
+from animatgym.envs.vector_kernels import (
+    ENDED,
+    FLAGS,
+    STEPPED,
+    SUCCESS,
+    TERMINATED,
+    TRUNCATED,
+    vector_kernels,
+)
+from animatgym.lanes import WIDTH, Params, aligned
+
+#: The most envs, and the most numbers in all their observations and states together.
+MAX_ENVS, MAX_NUMBERS = 2**22, 2**28
+
+
+def runs_as_kernels(env: gym.Env) -> TypeGuard[KernelEnv]:
+    """False for a wrapper, or if a subclass has put Python code where the kernels would skip it."""
+    return isinstance(env, KernelEnv) and all(
+        getattr(getattr(env, name), "__func__", None) is getattr(KernelEnv, name)
+        for name in ("reset", "step", "look")
+    )
+
+
+def check_size(num_envs: int, numbers_each: int = 1) -> int:
+    return checks.whole("num_envs", num_envs, 1, min(MAX_ENVS, MAX_NUMBERS // numbers_each))
+
+
+class KernelVectorEnv(VectorEnv):
+    """`num_envs` copies of a KernelEnv, which give what a SyncVectorEnv would, bit for bit.
+
+    `gym.make_vec` makes one, and passes on `autoreset_mode` and `max_episode_steps`.
+    """
+
+    def __init__(
+        self,
+        env: KernelEnv,
+        num_envs: int,
+        *,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        max_episode_steps: int | None = None,
+    ) -> None:
+        if not runs_as_kernels(env):
+            raise ValueError(f"{env} is wrapped or has its own step or reset: use a SyncVectorEnv")
+        words = env.dynamics.state.itemsize // 4
+        self.num_envs = check_size(num_envs, len(env.elements) + words)
+        if not isinstance(autoreset_mode, AutoresetMode):
+            checks.one_of("autoreset_mode", autoreset_mode, [m.value for m in AutoresetMode])
+        self.autoreset_mode = AutoresetMode(autoreset_mode)
+        self.metadata = {**env.metadata, "autoreset_mode": self.autoreset_mode}
+        self.render_mode = env.render_mode
+        self.single_observation_space = env.observation_space
+        self.single_action_space = env.action_space
+        self.observation_space = batch_space(env.observation_space, self.num_envs)
+        self.action_space = batch_space(env.action_space, self.num_envs)
+        self._env, self._limit = env, env.steps
+        if max_episode_steps is not None:
+            limit = checks.whole("max_episode_steps", max_episode_steps, 1, 2**63)
+            self._limit = min(env.steps, limit)
+
+        lanes = self.num_envs + -self.num_envs % WIDTH
+        self._memory = aligned(lanes // WIDTH, words).view(np.uint32)
+        self._spare = aligned(words + env.box.shape[1]).view(np.uint32)
+        self._seeds = np.random.default_rng().bit_generator.random_raw(
+            lanes
+        )  # of the next episodes
+        self._all = np.ones(lanes, bool)
+        self._ended, self._waiting = np.zeros(lanes, bool), False
+        #: The parameters of the present episodes, each with the envs that have them.
+        self._groups: list[tuple[Params, np.ndarray]] = []
+        self._blank = (self.observation_space.shape, self.observation_space.dtype)
+        self._bind()
+
+    def _bind(self) -> None:
+        shape, dtype = self._blank
+        self._kernels = vector_kernels(self._env.dynamics, dtype.type, int(np.prod(shape[1:])))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_kernels"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._bind()
+
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        """Env i gets `seed + i`, or `seed[i]`. `options["reset_mask"]` picks the envs to reset,
+        and any other options hold for their next episode only."""
+        options = dict(options or {})
+        chosen = self._chosen(options.pop("reset_mask")) if "reset_mask" in options else self._all
+        params = self._env.reset_params(options) if options else self._env.params
+        if seed is not None:
+            self._sow(seed, chosen)
+        self._begin(params, chosen)
+        self._ended = self._ended & ~chosen
+        self._waiting = self._waiting and bool(self._ended.any())
+        return self._observe(), {}
+
+    def _chosen(self, mask: Any) -> np.ndarray:
+        mask = np.asarray(mask)
+        if mask.dtype != bool or mask.shape != (self.num_envs,) or not mask.any():
+            raise ValueError(f"reset_mask must be {self.num_envs} bools, at least one of them true")
+        if not (self._groups or mask.all()):
+            raise gym.error.ResetNeeded("reset every env before resetting only some")
+        chosen = np.zeros_like(self._all)
+        chosen[: self.num_envs] = mask
+        return chosen
+
+    def _sow(self, seed: Any, chosen: np.ndarray) -> None:
+        count = self.num_envs
+        if isinstance(seed, numbers.Number):
+            first = checks.whole("seed", seed, 0, MAX_SEED - count + 1)
+            np.copyto(
+                self._seeds[:count], np.arange(count, dtype="u8") + first, where=chosen[:count]
+            )
+            super().reset(seed=first)
+            return
+        if not (isinstance(seed, Sequence | np.ndarray) and len(seed) == count):
+            raise ValueError(f"seed must be a whole number or a list of {count} seeds")
+        given = [i for i in range(count) if chosen[i] and seed[i] is not None]
+        self._seeds[given] = [checks.whole("seed", seed[i], 0, MAX_SEED) for i in given]
+
+    def _begin(self, params: Params, chosen: np.ndarray) -> None:
+        self._kernels.begin(params, chosen, self._memory, self._spare, self._seeds, self.num_envs)
+        groups = self._groups
+        if chosen is self._all:
+            self._groups = [(params, chosen)]
+        elif len(groups) != 1 or groups[0][0] is not params:
+            others = [(p, members & ~chosen) for p, members in groups if p is not params]
+            others = [(p, members) for p, members in others if members[: self.num_envs].any()]
+            same = [members for p, members in groups if p is params]
+            members = np.any([chosen, *same], axis=0) if others else self._all
+            self._groups = [(params, members), *others]
+
+    def _observe(self, only: np.ndarray | None = None) -> np.ndarray:
+        out, elements = np.empty(*self._blank), self._env.elements
+        for params, members in self._groups:
+            chosen = members if only is None else members & only
+            self._kernels.observe(params, chosen, self._memory, self._spare, elements, out)
+        return out
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        env, count, mode = self._env, self.num_envs, self.autoreset_mode
+        if not self._groups:
+            raise gym.error.ResetNeeded("call reset before step")
+        if self._waiting and mode is AutoresetMode.DISABLED:
+            raise gym.error.ResetNeeded("some envs have ended: reset them with a reset_mask")
+        values = np.array(actions, np.float32, order="C")
+        if values.shape != self.action_space.shape:
+            raise ValueError(
+                f"the actions have shape {values.shape}, not {self.action_space.shape}"
+            )
+        if env.discrete and not self.action_space.contains(np.asarray(actions)):
+            raise ValueError(f"each action must be in {self.single_action_space}")
+
+        rewards = np.zeros(len(self._all))
+        flags = np.zeros((len(FLAGS), len(self._all)), bool)
+        values, steps, ends = values.reshape(count, -1), 0, 0
+        for params, members in self._groups:
+            stepped, ended = self._kernels.advance(
+                *(params, members, self._memory, self._spare, self._ended),
+                *(self._limit, env.box, values, rewards, flags),
+            )
+            if stepped < 0:
+                raise ValueError("an action contains NaN")
+            steps, ends = steps + stepped, ends + ended
+        terminated, truncated = flags[TERMINATED, :count], flags[TRUNCATED, :count]
+        success, reported = flags[SUCCESS, :count], flags[STEPPED, :count]
+
+        infos: dict[str, Any] = {}
+        if mode is not AutoresetMode.SAME_STEP:
+            if self._waiting:
+                self._begin(env.params, self._ended)
+            self._ended, self._waiting = flags[ENDED], ends > 0
+        elif ends:
+            infos = self._finals(flags[ENDED], success)
+            self._begin(env.params, flags[ENDED])
+            reported, steps = ~flags[ENDED, :count], count - ends
+            success = success & reported
+        if steps:
+            infos["is_success"], infos["_is_success"] = success, reported
+        return self._observe(), rewards[:count], terminated, truncated, infos
+
+    def _finals(self, ended: np.ndarray, success: np.ndarray) -> dict[str, Any]:
+        """The last observation and info of episodes that are about to be reset."""
+        observations, final = self._observe(ended), np.empty(self.num_envs, object)
+        ended = ended[: self.num_envs]
+        for i in np.flatnonzero(ended).tolist():
+            final[i] = observations[i].copy()  # a view would keep the whole batch in memory
+        return {
+            "final_obs": final,
+            "_final_obs": ended.copy(),
+            "final_info": {"is_success": success & ended, "_is_success": ended.copy()},
+            "_final_info": ended.copy(),
+        }
+
+    def snapshot(self, index: int) -> KernelEnv:
+        """A single env in the present state of env `index`. Stepping it changes nothing here."""
+        block, lane = divmod(checks.whole("index", index, 0, self.num_envs - 1), WIDTH)
+        env = copy.copy(self._env)
+        params = next((p for p, members in self._groups if members[index]), None)
+        env.resume(params, self._memory[block, :, lane], int(self._seeds[index]))
+        env.steps = self._limit
+        return env
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        """An attribute of each env, such as "state"."""
+        return tuple(getattr(self.snapshot(i), name) for i in range(self.num_envs))
+
+    def render(self) -> tuple[Any, ...]:
+        return tuple(self.snapshot(i).render() for i in range(self.num_envs))

@@ -1,0 +1,176 @@
+"""Many envs at once, on the kernels of one. Env i is lane i % 16 of block i // 16.
+
+`memory` is (blocks, words, 16), and `spare` has room for one block's state and then its action.
+`chosen` has a bool for each lane, and says which envs a call is for: the others stay as they are.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from animatgym.envs.base import next_seed, observer
+from animatgym.envs.dynamics import Dynamics, episode
+from animatgym.lanes import (
+    WIDTH,
+    Kernel,
+    Lanes,
+    Params,
+    Rows,
+    bits,
+    cast,
+    clip,
+    compiled,
+    fields,
+    kernel,
+    lane,
+    lane_numbers,
+    rows,
+    where,
+)
+
+#: The rows of the `flags` that `advance` fills. STEPPED is false for an env that had ended.
+TERMINATED, TRUNCATED, SUCCESS, STEPPED, ENDED = FLAGS = range(5)
+_ALL = 2**WIDTH - 1
+_next_seed = kernel(next_seed)
+_for_python = functools.partial(compiled, allocates=False)
+
+
+class VectorKernels(NamedTuple):
+    #: begin(p, chosen, memory, spare, seeds, count): start episodes, and move their seeds on.
+    begin: Kernel
+    #: advance(p, chosen, memory, spare, ended, limit, box, actions, rewards, flags) -> how many
+    #: envs stepped and how many of these ended; or -1, with nothing changed, if an action is NaN.
+    advance: Kernel
+    #: observe(p, chosen, memory, spare, elements, observations)
+    observe: Kernel
+
+
+@kernel
+def _lanes(bools: np.ndarray, block: int) -> Lanes:
+    return rows(bools.view(np.uint8))[block] != 0
+
+
+@kernel
+def _count(lanes: Lanes) -> int:
+    total, left = 0, bits(lanes)
+    while left:  # LLVM makes this one instruction
+        total, left = total + 1, left & (left - 1)
+    return total
+
+
+@kernel
+def _copy(source: Rows, target: Rows, words: int, lanes: Lanes) -> None:
+    for word in range(words):
+        target[word] = where(lanes, source[word], target[word])
+
+
+@functools.cache
+def _across_elements(dynamics: Dynamics, dtype: type) -> Kernel:
+    look, layout, words = observer(dynamics, dtype), dynamics.state, dynamics.state.itemsize // 4
+
+    @compiled
+    def observe(p: Params, chosen: Any, memory: Any, spare: Any, elements: Any, out: Any) -> None:
+        flat = out.reshape(len(out), -1)
+        for i in range(len(out)):
+            if chosen[i]:
+                for word in range(words):
+                    rows(spare)[word] = memory[i // WIDTH, word, i % WIDTH]
+                look(p, fields(spare, layout), elements, flat[i])
+
+    return observe
+
+
+@functools.cache
+def _across_envs(dynamics: Dynamics, dtype: type) -> Kernel:
+    aim, sense, layout = dynamics.aim, dynamics.sense, dynamics.state
+
+    @compiled
+    def observe(p: Params, chosen: Any, memory: Any, spare: Any, elements: Any, out: Any) -> None:
+        flat = out.reshape(len(out), -1)
+        for block in range(len(memory)):
+            s, wanted = fields(memory[block], layout), bits(_lanes(chosen, block))
+            first = WIDTH * block
+            wanted &= (1 << min(WIDTH, len(out) - first)) - 1
+            for k in range(flat.shape[1] if wanted else 0):
+                value = cast(sense(p, s, aim(p, s, cast(elements[k], np.uint32))), dtype)
+                for j in range(WIDTH):
+                    if wanted >> j & 1:
+                        flat[np.uint64(first + j), k] = lane(value, j)
+
+    return observe
+
+
+@functools.cache
+def _episodes(dynamics: Dynamics) -> tuple[Kernel, Kernel]:
+    (start, step), layout, words = episode(dynamics), dynamics.state, dynamics.state.itemsize // 4
+
+    @_for_python
+    def begin(p: Params, chosen: Any, memory: Any, spare: Any, seeds: Any, count: int) -> None:
+        for block in range(len(memory)):
+            lanes, seed = _lanes(chosen, block), rows(seeds)[block]
+            if bits(lanes):
+                start(p, fields(spare, layout), seed)
+                rows(seeds)[block] = where(lanes, _next_seed(seed), seed)
+                # Lanes past the last env restart too, or they would run on for ever.
+                lanes |= lane_numbers() + WIDTH * block >= count
+                _copy(rows(spare), rows(memory[block]), words, lanes)
+
+    @_for_python
+    def advance(
+        p: Params,
+        chosen: Any,
+        memory: Any,
+        spare: Any,
+        ended: Any,
+        limit: int,
+        box: Any,
+        actions: Any,
+        rewards: Any,
+        flags: Any,
+    ) -> tuple[int, int]:
+        invalid = False
+        for value in actions.flat:
+            invalid |= np.isnan(value)
+        if invalid:
+            return -1, -1
+        steps = ends = 0
+        for block in range(len(memory)):
+            lanes, state = _lanes(chosen, block), rows(memory[block])
+            if not bits(lanes):
+                continue
+            staged = spare.view(np.float32)
+            action = rows(staged) + words
+            for j in range(WIDTH):
+                for k in range(box.shape[1]):
+                    i = min(WIDTH * block + j, len(actions) - 1)
+                    staged[words + k, j] = actions[np.uint64(i), k]
+            for k in range(box.shape[1]):
+                action[k] = clip(action[k], box[0, k], box[1, k])
+            shared = bits(lanes) != _ALL  # with envs that were reset with other options
+            if shared:
+                _copy(state, rows(spare), words, ~lanes)
+            s = fields(state, layout)
+            reward, terminated, truncated, success = step(p, s, action, limit)
+            if shared:
+                _copy(rows(spare), state, words, ~lanes)
+
+            lanes &= ~_lanes(ended, block) & (lane_numbers() + WIDTH * block < len(actions))
+            rows(rewards)[block] = where(lanes, cast(reward, np.float64), rows(rewards)[block])
+            over = terminated | truncated
+            for row, flag in enumerate((terminated, truncated, success, lanes, over)):
+                rows(flags[row].view(np.uint8))[block] |= cast(lanes & flag, np.uint8)
+            steps, ends = steps + _count(lanes), ends + _count(lanes & over)
+        return steps, ends
+
+    return begin, advance
+
+
+def vector_kernels(dynamics: Dynamics, dtype: type, size: int) -> VectorKernels:
+    """The kernels for observations of this dtype and size."""
+    # To fill the lanes with one env's elements, its state must first be copied into every lane.
+    large = size >= max(WIDTH, dynamics.state.itemsize // 4)
+    observe = (_across_elements if large else _across_envs)(dynamics, dtype)
+    return VectorKernels(*_episodes(dynamics), observe)
