@@ -1,0 +1,63 @@
+"""A running CiTRuS or CTRNN, and what can be read from it."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from animatgym.controllers.citrus.nodes import NAMES
+from animatgym.controllers.kernels import KernelController
+
+TERMS = ("I", "Ig")
+
+
+class Link(NamedTuple):
+    """It adds weight * first * second to a node's I or Ig.
+
+    A source is "z3" for node 3's output, "x3" for element 3 of the flat observation, or "1".
+    """
+
+    first: str
+    second: str
+    target: int
+    term: str  # "I" or "Ig"
+    weight: float
+
+
+class CiTRuSController(KernelController):
+    """In a batch, each reading has a first axis for the episodes. All are 0 before a first step."""
+
+    @property
+    @abstractmethod
+    def links(self) -> list[Link]:
+        """Every link. That of an ordinary weight w has "1" as its second source."""
+
+    @property
+    @abstractmethod
+    def parameters(self) -> dict[str, Any]:
+        """What its encoding's `from_parameters` takes to make this network again."""
+
+    @property
+    def node_parameters(self) -> dict[str, np.ndarray]:
+        """a, b, c, ag, bg and cg, for each node."""
+        return {name: self.net[1][name][: self.nodes].astype(float) for name in NAMES}
+
+    def _rows_from(self, first: int) -> np.ndarray:
+        return self.memory[..., first : first + self.nodes]
+
+    @property
+    def z(self) -> np.ndarray:
+        """Each node's output."""
+        return self._rows_from(1)
+
+    @property
+    def y(self) -> np.ndarray:
+        """Each node's state."""
+        return self._rows_from(1 + self.nodes + len(self.reads))
+
+    @property
+    def g(self) -> np.ndarray:
+        """The rate at which each node moved in the last step."""
+        return self._rows_from(1 + 2 * self.nodes + len(self.reads))

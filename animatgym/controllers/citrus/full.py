@@ -1,0 +1,214 @@
+"""Fully connected CiTRuS and the CTRNN, whose genomes are flat vectors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from animatgym import checks
+from animatgym.controllers.base import HasSpaces
+from animatgym.controllers.citrus import dense, options
+from animatgym.controllers.citrus.controller import TERMS, CiTRuSController, Link
+from animatgym.controllers.citrus.nodes import LARGEST, NODE, SIZES
+from animatgym.controllers.citrus.options import MAX_NODES, MAX_WEIGHTS, RANGES, parameter
+from animatgym.controllers.flat import FlatEncoding, flat_brain
+from animatgym.controllers.kernels import Workspace
+
+
+class FullController(CiTRuSController):
+    encoding: FullyConnected
+
+    def _weights(self) -> np.ndarray:
+        """(sums, pairs)"""
+        blocks = self.net[2].transpose(0, 2, 1).astype(float)
+        return np.concatenate(blocks)[: self.encoding.sums]
+
+    @property
+    def links(self) -> list[Link]:
+        n, weights = self.nodes, self._weights().T
+        names = [*(f"z{i}" for i in range(n)), *(f"x{k}" for k in self.reads)]
+        pairs = [(name, "1") for name in names]
+        if self.encoding.products:
+            pairs += [(name, other) for j, name in enumerate(names) for other in names[j:]]
+        return [
+            Link(*pairs[pair], k % n, TERMS[k // n], float(weights[pair, k]))
+            for pair, k in np.argwhere(weights).tolist()
+        ]
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        n, sources, weights = self.nodes, self.encoding.sources, self._weights()
+        nodes = self.node_parameters
+        shared = {"dt": self.encoding.options["dt"], "inputs": self.reads.tolist()}
+        if not self.encoding.products:
+            return shared | {"w": weights, "c": nodes["c"], "tau": 1 / nodes["bg"]}
+        phi = np.zeros((2 * n, sources, sources))
+        phi[:, *np.triu_indices(sources)] = weights[:, sources:]
+        w = weights[:, :sources]
+        return shared | nodes | {"w": w[:n], "wg": w[n:], "phi": phi[:n], "phig": phi[n:]}
+
+
+class FullyConnected(FlatEncoding):
+    """What CiTRuS and the CTRNN share."""
+
+    brain = flat_brain(dense.update, dense.decode)
+    controller = FullController
+    products: ClassVar[bool]
+    ranges: ClassVar[dict[str, float]]
+    #: Whether the genes are the parameters themselves.
+    by_hand: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        env: HasSpaces,
+        *,
+        nodes: int | None = None,
+        inputs: Iterable[int] | None = None,
+        mutation_rate: float = 0.1,
+        mutation_width: float = 0.3,
+        **ranges: float,
+    ) -> None:
+        ranges = options.checked_ranges(self.ranges, ranges)
+        super().__init__(env, mutation_rate=mutation_rate, mutation_width=mutation_width, **ranges)
+        outputs, last = self.actions.size, self.observations.size - 1
+        nodes = options.default_nodes(outputs) if nodes is None else nodes
+        n = self.nodes = checks.whole("nodes", nodes, outputs, MAX_NODES)
+        if inputs is not None:
+            if not isinstance(inputs, Iterable):
+                raise ValueError(f"inputs must list elements of the observation, not {inputs!r}")
+            inputs = [checks.whole("an element of inputs", k, 0, last) for k in inputs]
+        self.options |= {"nodes": n, "inputs": inputs}
+        self._elements = np.arange(last + 1) if inputs is None else np.array(inputs, np.int64)
+
+        #: The nodes and the inputs.
+        self.sources = sources = n + len(self._elements)
+        self.sums = 2 * n if self.products else n
+        self._pairs = sources * (sources + 3) // 2 if self.products else sources
+        if self.sums * self._pairs > MAX_WEIGHTS:
+            raise ValueError(
+                f"{n:,} fully connected nodes with {sources - n:,} inputs need "
+                f"{self.sums * self._pairs:,} weights, and the limit is {MAX_WEIGHTS:,}: use "
+                "VariableCiTRuS (variable-citrus), or fewer nodes, or choose inputs=[...]"
+            )
+        spans: dict[str, Any] = options.node_bounds(ranges)
+        spans["weight_range"] = ranges["weight_range"]
+        spans["product_range"] = ranges.get("product_range", 0.0)
+        if self.by_hand:
+            spans = dict(low=-np.ones(6), high=np.ones(6), weight_range=1.0, product_range=1.0)
+        self.configure(
+            size=self.sums * self._pairs + n * (6 if self.products else 2),
+            nodes=n,
+            memory=1 + sources + 4 * n + dense.BLOCK,
+            sums=self.sums,
+            products=self.products,
+            by_hand=self.by_hand,
+            dt=ranges["dt"],
+            log_max_tau=math.log(ranges.get("max_tau", 1)),
+            **spans,
+        )
+
+    def workspace(self, length: int) -> Workspace:
+        blocks = -(-self.sums // dense.BLOCK)
+        weights = np.zeros((blocks, self._pairs, dense.BLOCK), np.float32)
+        net = np.zeros(1, SIZES), np.zeros(self.nodes, NODE), weights, self._elements, np.zeros(6)
+        return Workspace(net, len(self._elements), int(self.params["memory"]))
+
+
+class CiTRuS(FullyConnected):
+    """Fully connected CiTRuS: `size` genes in -1..1. The first nodes are the motors.
+
+    Args:
+        env: only its two spaces are read.
+        nodes: by default 4, or two more than the motors.
+        inputs: the elements of the flat observation that are sources; by default all.
+        mutation_rate, mutation_width: each gene's chance of a Gaussian step, and its deviation.
+        ranges: the time step and the spans of the genes, as in `CiTRuS.ranges`.
+    """
+
+    name = "citrus"
+    products = True
+    ranges = RANGES | {"product_range": 8.0}
+
+    @staticmethod
+    def from_parameters(
+        env: HasSpaces,
+        *,
+        nodes: int | None = None,
+        inputs: Iterable[int] | None = None,
+        dt: float = 1.0,
+        **given: Any,
+    ) -> FullController:
+        """A network set by hand. The sources are the n nodes and then the inputs.
+
+        `w` and `wg` are (n, sources), and `phi` and `phig` (n, sources, sources): `phi[i, j, k]`
+        adds that much of z_j z_k to node i's I, and so does `phi[i, k, j]`. They are 0 by default.
+        `a`, `b`, `c`, `ag`, `bg` and `cg` are one number or n; by default `a` and `bg` are 1.
+        """
+        n = options.count_nodes(nodes, given, env)
+        encoding = ExplicitCiTRuS(env, nodes=n, inputs=inputs, dt=dt)
+        s, (j, k) = encoding.sources, np.triu_indices(encoding.sources)
+        w = np.vstack([parameter(name, given.pop(name, 0), (n, s)) for name in ("w", "wg")])
+        phi = np.vstack([parameter(x, given.pop(x, 0), (n, s, s)) for x in ("phi", "phig")])
+        weights = np.hstack([w, phi[:, j, k] + phi[:, k, j] * (j != k)])
+        return encoding.build(np.concatenate([options.node_table(n, given), weights.T], axis=None))
+
+
+class CTRNN(FullyConnected):
+    """tau dy/dt = -y + sum of w s(y + c) + sum of w x. It takes the same options as `CiTRuS`, with
+    the `ranges` in `CTRNN.ranges`."""
+
+    name = "ctrnn"
+    products = False
+    ranges = {name: RANGES[name] for name in ("dt", "weight_range", "bias_range")} | {
+        "max_tau": 100.0  # tau is log-uniform from 1 to this
+    }
+
+    @staticmethod
+    def from_parameters(
+        env: HasSpaces,
+        *,
+        nodes: int | None = None,
+        inputs: Iterable[int] | None = None,
+        dt: float = 1.0,
+        w: Any = 0.0,
+        c: Any = 0.0,
+        tau: Any = 1.0,
+    ) -> FullController:
+        """A network set by hand. `w[i, j]` is to node i from source j: the n nodes, and then the
+        inputs. `c` and `tau` are one number or n."""
+        n = options.count_nodes(nodes, {"w": w, "c": c, "tau": tau}, env)
+        encoding = ExplicitCTRNN(env, nodes=n, inputs=inputs, dt=dt)
+        table = np.column_stack([parameter("c", c, (n,)), parameter("tau", tau, (n,))])
+        weights = parameter("w", w, (n, encoding.sources))
+        return encoding.build(np.concatenate([table, weights.T], axis=None))
+
+
+class _Explicit(FullyConnected):
+    """Its genome is the parameters themselves, so a network that was set by hand saves too."""
+
+    by_hand = True
+
+    def sample(self, *arguments: Any) -> Any:  # type: ignore[override]
+        raise ValueError(
+            "a network that was set by hand has no genes: evolve VariableCiTRuS.from_full(policy)"
+        )
+
+    mutate = sample  # type: ignore[assignment]
+
+    def check_genes(self, genes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        parameter("every parameter", genes, genes.shape)
+        taus = genes.reshape(-1, self.size)[:, 1 : 2 * self.nodes : 2]
+        if not self.products and taus.min() < 1 / LARGEST:
+            raise ValueError(f"tau must be at least {1 / LARGEST:g}")
+        return genes
+
+
+class ExplicitCiTRuS(_Explicit, CiTRuS):
+    name = "explicit-citrus"
+
+
+class ExplicitCTRNN(_Explicit, CTRNN):
+    name = "explicit-ctrnn"

@@ -1,0 +1,77 @@
+"""The options and the checks that the three forms share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from animatgym import checks
+from animatgym.controllers.base import HasSpaces
+from animatgym.controllers.citrus.nodes import LARGEST, NAMES
+from animatgym.controllers.spaces import Actions
+
+MAX_NODES = 10_000
+MAX_WEIGHTS = 2_000_000
+
+#: The time step, and what a gene in -1..1 spans. All are ours.
+RANGES = {
+    "dt": 1.0,
+    "weight_range": 8.0,  # w and phi are in -8..8
+    "bias_range": 8.0,  # c and cg
+    "output_range": 2.0,  # a and b
+    "max_gated_rate": 4.0,  # ag is in 0..4
+    "max_base_rate": 1.0,  # bg is in 0..1, and exactly 0 for half of its gene's range
+}
+
+#: A node that is set by hand is by default a CTRNN's, with a time constant of 1.
+PLAIN_NODE = {"a": 1.0, "b": 0.0, "c": 0.0, "ag": 0.0, "bg": 1.0, "cg": 0.0}
+
+
+def checked_ranges(defaults: Mapping[str, float], given: Mapping[str, Any]) -> dict[str, float]:
+    return dict(defaults) | {
+        checks.one_of("option", name, defaults): checks.real(name, value, 1 / LARGEST, LARGEST)
+        for name, value in given.items()
+    }
+
+
+def node_bounds(ranges: Mapping[str, float]) -> dict[str, np.ndarray]:
+    """What genes of -1 and 1 stand for, in the order of NAMES."""
+    r = RANGES | dict(ranges)
+    output, bias = r["output_range"], r["bias_range"]
+    high = np.array([output, output, bias, r["max_gated_rate"], r["max_base_rate"], bias])
+    return {"low": high * [-1, -1, -1, 0, -1, -1], "high": high}
+
+
+def default_nodes(outputs: int) -> int:
+    """The motors, and at least two more."""
+    return max(4, outputs + 2)
+
+
+def parameter(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """One number, or an array of this shape, as the latter."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "iuf" or array.shape not in ((), shape):
+        raise ValueError(f"{name} must be one number, or numbers of shape {shape}")
+    if not (np.abs(array) <= LARGEST).all():
+        raise ValueError(f"{name} must lie within -{LARGEST:,.0f}..{LARGEST:,.0f}")
+    return np.broadcast_to(array, shape).astype(float)
+
+
+def node_table(n: int, given: Mapping[str, Any]) -> np.ndarray:
+    """(n, 6): the nodes' parameters in the order of NAMES."""
+    for name in given:
+        checks.one_of("parameter", name, NAMES)
+    named = {name: parameter(name, v, (n,)) for name, v in (PLAIN_NODE | dict(given)).items()}
+    if min(named["ag"].min(), named["bg"].min()) < 0:
+        raise ValueError("ag and bg must be 0 or more, since a rate is never negative")
+    return np.column_stack([named[name] for name in NAMES])
+
+
+def count_nodes(nodes: Any, given: Mapping[str, Any], env: HasSpaces) -> int:
+    """`nodes`, or else the length of the first parameter that is an array."""
+    outputs = Actions(getattr(env, "single_action_space", env.action_space)).size
+    if nodes is None:
+        nodes = next((len(value) for value in given.values() if np.ndim(value)), outputs)
+    return checks.whole("nodes", nodes, outputs, MAX_NODES)
