@@ -1,0 +1,1 @@
+"""Plain float64 readings of the models, which share no code with the kernels."""
