@@ -13,6 +13,17 @@ SCALE, MARGIN, HEADROOM, ZOOM = 2.4, 8, 64, 8
 ORANGE, BLUE = (230, 159, 0), (86, 180, 233)
 
 
+def shapes(state: np.void) -> list[list[tuple[float, float]]]:
+    """The corners of the triangle and of the rectangle, with their wall folded flat."""
+    corners = []
+    for shape, top in (("triangle", 0), ("rectangle", 1)):
+        x, half = float(state[f"{shape}_x"]), float(state[f"{shape}_width"]) / 2
+        y = BREADTH + float(state[f"{shape}_height"])
+        base = [(x - half, BREADTH), (x + half, BREADTH)]
+        corners.append([*base, (x + top * half, y), (x - top * half, y)])
+    return corners
+
+
 def draw(state: np.void, camera: np.ndarray, pixels: list[int]) -> np.ndarray:
     """The shapes' wall is folded flat above the arena, and the observed pixels are outlined."""
 
@@ -25,15 +36,7 @@ def draw(state: np.void, camera: np.ndarray, pixels: list[int]) -> np.ndarray:
     )
     pen = ImageDraw.Draw(picture)
     pen.rectangle([at(0, BREADTH), at(LENGTH, 0)], fill=(60, 60, 60), outline=(150, 150, 150))
-    for shape, top in (("triangle", 0), ("rectangle", 1)):
-        x, half = float(state[f"{shape}_x"]), float(state[f"{shape}_width"]) / 2
-        y = BREADTH + float(state[f"{shape}_height"])
-        corners = [
-            (x - half, BREADTH),
-            (x + half, BREADTH),
-            (x + top * half, y),
-            (x - top * half, y),
-        ]
+    for corners in shapes(state):
         pen.polygon([at(*corner) for corner in corners], fill="white")
 
     x, y, heading = float(state["x"]), float(state["y"]), math.tau * float(state["heading"])

@@ -1,0 +1,109 @@
+"""A GasNet's structure as numbers (sections 5.3 and 5.5).
+
+It follows from the parameters alone: a link counts if it can act, whether or not it does in any
+episode. Every matrix is boolean, and its element [i, j] is from node j to node i.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from animatgym.controllers.gasnet.controller import GasNetController
+from animatgym.controllers.gasnet.phenotype import WHEN_ACTIVE
+from animatgym.controllers.gasnet.variants import EXPONENTS, GAIN
+
+
+class Wiring(NamedTuple):
+    """Which nodes and links there are."""
+
+    electrical: np.ndarray  # (n, n), self links included
+    gas: np.ndarray  # (n, n): j can emit, its cloud reaches i, and i responds to that gas
+    emitters: np.ndarray  # (n,) the nodes that can come to emit
+    live: np.ndarray  # (n,) the motors, and the nodes whose output or gas can change a motor
+
+
+class Structure(NamedTuple):
+    """Counts of nodes, and of links between different nodes."""
+
+    nodes: int
+    live_nodes: int
+    sensors: int
+    emitters: int
+    self_links: int
+    electrical_links: int
+    gas_links: int
+    shared_links: int  # ordered pairs that have both kinds
+    overlap: float  # shared links, as a share of the pairs that have either kind; 0 with no links
+    components: int  # joined by links of either kind, whatever their direction
+    electrical_components: int
+
+
+def wiring(policy: GasNetController) -> Wiring:
+    """The links, emitters and live nodes of a GasNet."""
+    if not isinstance(policy, GasNetController):
+        raise ValueError(f"give a GasNet from `build` or `load`, not a {type(policy).__name__}")
+    p, encoding = policy.parameters, policy.encoding
+    kind: Any = encoding.variant  # type: ignore[attr-defined]
+    electrical, reaches = p["weights"] != 0, p["spread"] != 0
+
+    active = p["emits"] == WHEN_ACTIVE
+    triggers = reaches & (p["emits"][:, None] - WHEN_ACTIVE == p["gas"])
+    emitters = _reached(active, triggers)
+    triggers &= emitters
+    effects = np.where(p["gas"] == 1, p["effect1"][:, None], p["effect2"][:, None])
+    modulates = reaches & emitters & (effects != 0)
+
+    # Eq. 1 multiplies the inputs by the gain, so neither matters without the other.
+    hears, feels = (p["gain"] != 0) | (kind.modulation == EXPONENTS), np.ones_like(active)
+    if kind.modulation == GAIN:
+        hears, feels = hears | modulates.any(axis=1), electrical.any(axis=1) | (p["sensor"] >= 0)
+    # A graph of 2n signals: each node's output, and then each node's gas.
+    causes = np.block(
+        [[electrical & hears[:, None], modulates & feels[:, None]], [np.diag(active), triggers]]
+    )
+    motors = np.arange(2 * policy.nodes) < encoding.params["motors"]
+    live = _reached(motors, causes.T).reshape(2, -1).any(axis=0)
+    return Wiring(electrical, modulates | triggers, emitters, live)
+
+
+def structure(policy: GasNetController, *, live: bool = False) -> Structure:
+    """The counts for the whole network, or with `live` for its live nodes alone."""
+    whole = wiring(policy)
+    kept = whole.live if live else np.ones_like(whole.live)
+    electrical, gas = (links[np.ix_(kept, kept)] for links in (whole.electrical, whole.gas))
+    self_links = int(electrical.trace())
+    np.fill_diagonal(electrical, False)
+    np.fill_diagonal(gas, False)
+    shared, either = int((electrical & gas).sum()), electrical | gas
+    return Structure(
+        nodes=int(kept.sum()),
+        live_nodes=int(whole.live.sum()),
+        sensors=int((policy.parameters["sensor"][kept] >= 0).sum()),
+        emitters=int(whole.emitters[kept].sum()),
+        self_links=self_links,
+        electrical_links=int(electrical.sum()),
+        gas_links=int(gas.sum()),
+        shared_links=shared,
+        overlap=shared / max(int(either.sum()), 1),
+        components=_components(either),
+        electrical_components=_components(electrical),
+    )
+
+
+def _reached(start: np.ndarray, links: np.ndarray) -> np.ndarray:
+    """The nodes of `start`, and all that a path leads to from them."""
+    reached, new = start.copy(), start
+    while new.any():
+        new = links[:, new].any(axis=1) & ~reached
+        reached |= new
+    return reached
+
+
+def _components(links: np.ndarray) -> int:
+    both_ways, left, count = links | links.T, np.ones(len(links), bool), 0
+    while left.any():
+        left &= ~_reached(np.arange(len(left)) == left.argmax(), both_ways)
+        count += 1
+    return count

@@ -1,0 +1,85 @@
+"""One episode, recorded for drawing, and the panels that draw it."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+from matplotlib.artist import Artist
+from matplotlib.figure import FigureBase
+
+MAX_FRAMES = 120
+
+
+@dataclass
+class Episode:
+    """Lists by moment have an entry for the start, and then one after each step."""
+
+    env: gym.Env
+    policy: Any
+    world: list[Any] = field(default_factory=list)  # by moment
+    brain: list[Any] = field(default_factory=list)  # by moment
+    actions: list[Any] = field(default_factory=list)  # by step
+    rewards: list[float] = field(default_factory=list)  # by step
+    #: The moments that an animation shows, each with what `Probes.frame` gave.
+    frames: dict[int, Any] = field(default_factory=dict)
+    ended: bool = False
+    success: bool = False
+
+    @property
+    def steps(self) -> int:
+        return len(self.rewards)
+
+
+#: Sets a panel's moving parts to a moment and returns them, always the same ones, lowest first.
+Update = Callable[[int], Sequence[Artist]]
+
+
+class Panel(NamedTuple):
+    """`draw` fills a part of a figure. The size is in inches."""
+
+    draw: Callable[[FigureBase, Episode], Update]
+    width: float
+    height: float
+
+
+def still(moment: int) -> Sequence[Artist]:
+    """The update of a panel in which nothing moves."""
+    return ()
+
+
+class Probes(NamedTuple):
+    """What to record. The first two get the observation; `frame` is for what is slow or large."""
+
+    world: Callable[[Any], Any]
+    brain: Callable[[Any], Any]
+    frame: Callable[[], Any]
+
+
+def record(env: gym.Env, policy: Any, seed: int, steps: int, probes: Probes) -> Episode:
+    """Play at most `steps` steps of the episode that `rollout` plays for this seed."""
+    episode, stride = Episode(env, policy), 1
+    observation, _ = env.reset(seed=seed)
+    policy.reset()
+    while True:
+        moment = episode.steps
+        episode.world.append(probes.world(observation))
+        episode.brain.append(probes.brain(observation))
+        last = episode.ended or moment == steps
+        # The length is not known in advance, so the frames are thinned as they come.
+        if len(episode.frames) == MAX_FRAMES and (last or moment % stride == 0):
+            stride *= 2
+            episode.frames = {t: x for t, x in episode.frames.items() if t % stride == 0}
+        if last or moment % stride == 0:
+            episode.frames[moment] = probes.frame()
+        if last:
+            return episode
+        action = policy.act(observation)
+        episode.actions.append(copy.deepcopy(action))
+        observation, reward, terminated, truncated, info = env.step(action)
+        episode.rewards.append(float(reward))
+        episode.ended = bool(terminated or truncated)
+        episode.success = bool(info.get("is_success", False))

@@ -1,0 +1,228 @@
+"""Which panels a policy and an env get, and the figures and files that are made of them."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import io
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+from matplotlib.figure import Figure, FigureBase
+
+from animatgym import checks, files
+from animatgym.controllers import Encoding
+from animatgym.controllers.bib import BIBController
+from animatgym.controllers.gasnet import GasNetController
+from animatgym.envs.feed import FeedGrid
+from animatgym.envs.gantry import Gantry
+from animatgym.envs.pattern import Pattern
+from animatgym.evolve import Task, get_task
+from animatgym.rollout import check_fit
+from animatgym.views import bib, gasnet, generic, gif, worlds
+from animatgym.views.episode import Episode, Panel, Probes, Update, record
+from animatgym.views.style import blank, styled
+
+STEPS, MAX_STEPS = 2000, 100_000
+WIDTH, HEADING = 9.6, 0.3  # inches
+PNG_DPI = 200
+
+Where = Task | str | gym.Env | None
+Row = Sequence[Panel]
+
+
+class _World(NamedTuple):
+    probe: Callable[[Any], Any]
+    row: Row
+    frame: Callable[[], Any] = lambda: None
+
+
+class _Brain(NamedTuple):
+    probe: Callable[[Any], Any]
+    rows: Sequence[Row]
+    activity: Row
+    network: Callable[[FigureBase, Any], None] | None = None
+    steps: int = STEPS
+
+
+def _world(env: gym.Env) -> _World:
+    inner = env.unwrapped
+    if isinstance(inner, Gantry):
+        return _World(lambda _: (inner.state, inner.camera()), worlds.GANTRY)
+    if isinstance(inner, FeedGrid):
+        return _World(lambda _: (inner.field, inner.position), worlds.FEED)
+    if isinstance(inner, Pattern):
+        return _World(lambda _: inner.state["recent"] & 1, worlds.PATTERN)
+    plain = _World(lambda seen: generic.sample(env.observation_space, seen), generic.WORLD)
+    if env.render_mode != "rgb_array":
+        return plain
+    return _World(plain.probe, [generic.RENDERED, *plain.row], lambda: generic.render(env))
+
+
+def _brain(policy: Any) -> _Brain:
+    if not all(callable(getattr(policy, method, None)) for method in ("reset", "act")):
+        raise ValueError(
+            f"a policy has `reset` and `act`, and a {type(policy).__name__} does not: "
+            "get one from `animatgym.load` or an encoding's `build`"
+        )
+    if isinstance(policy, GasNetController):
+        rows = [[gasnet.RUNNING, *gasnet.ACTIVITY]]
+        return _Brain(lambda _: gasnet.probe(policy), rows, gasnet.ACTIVITY, gasnet.network)
+    if isinstance(policy, BIBController):
+        rows = [[bib.RUNNING, *bib.ACTIVITY], bib.SLICES]
+        return _Brain(copy.deepcopy, rows, bib.ACTIVITY, bib.network, bib.most_steps(policy))
+    return _Brain(lambda _: generic.memory(policy), [generic.MEMORY], generic.MEMORY)
+
+
+@contextlib.contextmanager
+def _opened(policy: Any, task: Where) -> Iterator[tuple[gym.Env, str]]:
+    """The env, able to render if it can be made so, and its name."""
+    task = getattr(policy, "task", None) if task is None else task
+    if task is None:
+        raise ValueError("this policy does not know its task: give one, such as task='gantry'")
+    with contextlib.ExitStack() as stack:
+        if isinstance(task, gym.Env):
+            env, name = task, None
+        else:
+            task = get_task(task)
+            env, name = stack.enter_context(task.make()), task.name
+            if env.render_mode is None and "rgb_array" in env.metadata.get("render_modes", ()):
+                with contextlib.suppress(TypeError):  # a function that takes no render_mode
+                    env = stack.enter_context(task.make(render_mode="rgb_array"))
+        yield env, name or (env.spec.id if env.spec else type(env.unwrapped).__name__)
+
+
+class Scene(NamedTuple):
+    """An episode as a figure, which stands at the last moment until `update` moves it."""
+
+    figure: Figure
+    update: Update
+    episode: Episode
+
+
+def scene(policy: Any, task: Where, seed: int, steps: int | None, only: str | None = None) -> Scene:
+    """Play an episode and draw it: all of it, or `only` the "world" or the "activity"."""
+    brain, seed = _brain(policy), checks.whole("seed", seed, 0, 2**64 - 1)
+    steps = brain.steps if steps is None else checks.whole("steps", steps, 1, MAX_STEPS)
+    with _opened(policy, task) as (env, name):
+        if isinstance(getattr(policy, "encoding", None), Encoding):
+            check_fit(env, policy.encoding)
+        world = _world(env)
+        episode = record(env, policy, seed, steps, Probes(world.probe, brain.probe, world.frame))
+        if episode.brain[-1] is None:
+            if only == "activity":
+                raise ValueError("this controller has no activity to draw: give it a `memory` array")
+            brain = brain._replace(rows=[])
+        rows = {None: [world.row, *brain.rows], "world": [world.row], "activity": [brain.activity]}
+        return _draw(episode, rows[only], None if only else _heading(episode, name, seed))
+
+
+def _heading(episode: Episode, task: str, seed: int) -> str:
+    encoding = getattr(episode.policy, "encoding", None)
+    name = type(episode.policy).__name__
+    if isinstance(encoding, Encoding):
+        variant = encoding.options.get("variant")
+        name = type(encoding).__name__ + (f" ({variant})" if variant else "")
+    who = textwrap.shorten(f"{name:.40} on {task:.40}", 60, placeholder="\N{HORIZONTAL ELLIPSIS}")
+    end = ", success" if episode.success else "" if episode.ended else " so far"
+    return f"{who}, seed {seed}: return {sum(episode.rewards):.4g}{end}"
+
+
+def _draw(episode: Episode, rows: Sequence[Row], heading: str | None) -> Scene:
+    heights = [max(panel.height for panel in row) for row in rows]
+    width = WIDTH if heading else sum(panel.width for panel in rows[0])
+    figure = blank(width, sum(heights) + (HEADING if heading else 0))
+    updates = []
+    strips = figure.subfigures(len(rows), squeeze=False, height_ratios=heights)
+    for strip, row in zip(strips.flat, rows, strict=True):
+        parts = strip.subfigures(1, len(row), squeeze=False, width_ratios=[p.width for p in row])
+        updates += [panel.draw(part, episode) for panel, part in zip(row, parts.flat, strict=True)]
+    if heading:
+        figure.suptitle(heading, x=0.01, ha="left", size=11, weight="bold")
+        clock = figure.text(0.99, 1 - 0.06 / figure.get_figheight(), "", ha="right", va="top")
+        updates.append(lambda moment: _tick(clock, moment, episode))
+
+    def update(moment: int) -> list[Any]:
+        return [artist for one in updates for artist in one(moment)]
+
+    update(episode.steps)
+    return Scene(figure, update, episode)
+
+
+def _tick(clock: Any, moment: int, episode: Episode) -> list[Any]:
+    clock.set_text(f"step {moment:,} of {'' if episode.ended else 'the first '}{episode.steps:,}")
+    return [clock]
+
+
+@styled()
+def show(
+    policy: Any,
+    task: Where = None,
+    out: files.StrPath = "policy.gif",
+    seed: int = 0,
+    *,
+    steps: int | None = None,
+) -> Path:
+    """Write one episode to `out`: animated in a .gif, or at its last step in a .png.
+
+    Args:
+        policy: anything with `reset` and `act`. It is reset and run.
+        task: a Task, a task's name, a Gymnasium id or an env; by default the policy's own.
+        seed: the episode's, as in `env.reset`.
+        steps: stop after so many. By default 2,000, or for a BIB at most 25 s of spiking.
+    """
+    out = Path(out)
+    if out.suffix.lower() not in (".gif", ".png"):
+        raise ValueError(f"cannot write a picture to {out}: end its name in .gif or .png")
+    figure, update, episode = scene(policy, task, seed, steps)
+    if out.suffix.lower() == ".gif":
+        moments = list(episode.frames)
+        # About 7 s in all, in the hundredths of a second that a GIF counts in.
+        content = gif.animate(figure, update, moments, 10 * min(700 // len(moments), 40))
+    else:
+        figure.savefig(file := io.BytesIO(), format="png", dpi=PNG_DPI)
+        content = file.getvalue()
+    files.write_atomically(out, content)
+    return out
+
+
+@styled()
+def episode_figure(
+    policy: Any, task: Where = None, seed: int = 0, *, steps: int | None = None
+) -> Figure:
+    """All that `show` draws, at the last step. The arguments are those of `show`."""
+    return scene(policy, task, seed, steps).figure
+
+
+@styled()
+def world_figure(
+    policy: Any, task: Where = None, seed: int = 0, *, steps: int | None = None
+) -> Figure:
+    """The env alone: the arena and the camera, the path over the feed, or a pattern and its
+    target. For any other env, its own picture and the observations, actions and return."""
+    return scene(policy, task, seed, steps, "world").figure
+
+
+@styled()
+def activity_figure(
+    policy: Any, task: Where = None, seed: int = 0, *, steps: int | None = None
+) -> Figure:
+    """The controller over time: a GasNet's outputs and gases, y and g of CiTRuS, a BIB's spikes,
+    or the `memory` of any other."""
+    return scene(policy, task, seed, steps, "activity").figure
+
+
+@styled()
+def network_figure(policy: Any) -> Figure:
+    """A GasNet on its plane with every cloud at full strength, a CiTRuS graph, or a BIB in 3D."""
+    draw = _brain(policy).network
+    if draw is None:
+        raise ValueError(
+            f"there is no picture of a {type(policy).__name__}'s network: use episode_figure"
+        )
+    figure = blank(5.6, 4.6)
+    draw(figure, policy)
+    return figure

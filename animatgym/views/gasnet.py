@@ -1,0 +1,171 @@
+"""A GasNet on its plane with its gas clouds, and the traces of its nodes (Figure 2)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PatchCollection
+from matplotlib.colors import to_rgba, to_rgba_array
+from matplotlib.figure import FigureBase
+from matplotlib.patches import Circle, Patch
+
+from animatgym.controllers.gasnet import GasNetController
+from animatgym.controllers.gasnet.structure import wiring
+from animatgym.views import graphs, traces
+from animatgym.views.episode import Episode, Panel, Update
+from animatgym.views.style import GREY, INK, ORANGE, SKY, key, legend, some_of
+
+MAX_NODES, MAX_TRACES = 60, 20
+GASES = (ORANGE, SKY)
+#: A cloud is this many discs, one inside another.
+SHELLS = 5
+RADIUS = 5.5  # of a node, in points
+
+
+def probe(policy: GasNetController) -> np.ndarray:
+    """O and T of each node."""
+    return np.array([policy.outputs, policy.emission])
+
+
+def _chosen(live: np.ndarray, most: int) -> np.ndarray:
+    """At most so many nodes, in order. Live ones are preferred."""
+    return np.sort(np.argsort(~live, kind="stable")[:most])
+
+
+def plane(part: FigureBase, policy: GasNetController) -> Callable[[Any, Any], list[Any]]:
+    """Draw the network. The result sets its nodes' outputs O and time courses T."""
+    p, (_, gas_links, emitters, live) = policy.parameters, wiring(policy)
+    shown, ax = _chosen(live, MAX_NODES), part.add_subplot(aspect="equal")
+    places, centres = (np.column_stack([p[f"{x}x"], p[f"{x}y"]]) for x in ("", "cloud_"))
+    # A network that was set by hand need not have been given places.
+    spatial = policy.encoding.params["spatial"] and (places != places[0]).any()
+    if spatial:
+        low, high = min(places.min(), 0), max(places.max(), 1)
+        ax.set(xlabel="x", ylabel="y", xticks=[low, high], yticks=[low, high])
+        ax.xaxis.labelpad = ax.yaxis.labelpad = -8
+        ax.spines[:].set(visible=True, color=GREY)
+    else:
+        places[shown], low, high = graphs.ring(len(shown)), -1.1, 1.1
+        ax.set_axis_off()
+    limits = low - 0.08 * (high - low), high + 0.08 * (high - low)
+    ax.set(xlim=limits, ylim=limits)
+
+    among = np.ix_(shown, shown)
+    weights = p["weights"][among] / (np.abs(p["weights"]).max() or 1)
+    pairs = graphs.strongest(weights)
+    for (i, j), weight in zip(shown[pairs], weights[tuple(pairs.T)], strict=True):
+        alpha = 1 if live[i] and live[j] else 0.25
+        graphs.link(ax, places[j], places[i], weight, RADIUS, alpha=alpha)
+    if not spatial:
+        for i, j in shown[graphs.strongest((p["spread"] * gas_links)[among])]:
+            look = {"color": GASES[p["gas"][j] - 1], "connectionstyle": "arc3,rad=0.3", "zorder": 0}
+            graphs.link(ax, places[j], places[i], p["spread"][i, j].clip(0, 1), RADIUS, **look)
+    left_out = some_of(len(shown), policy.nodes, "nodes")
+    ax.set_title("Network" + (left_out or some_of(len(pairs), np.count_nonzero(weights), "links")))
+
+    sources = shown[emitters[shown]]
+    clouds, opacity = _clouds(ax, policy, sources, centres if spatial else places, spatial)
+    colours = to_rgba_array(GASES)[p["gas"][sources] - 1].repeat(SHELLS, axis=0)
+    kinds = np.where(shown < policy.encoding.params["motors"], "s", "o")
+    kinds[p["sensor"][shown] >= 0] = "D"
+    groups = []
+    for marker in np.unique(kinds):
+        group = shown[kinds == marker]
+        look = {"s": (RADIUS * (2 if marker == "o" else 1.7)) ** 2, "zorder": 5, "linewidths": 1}
+        edges = np.where(live[group], INK, "#BBBBBB").tolist()
+        groups.append((group, ax.scatter(*places[group].T, marker=marker, ec=edges, **look)))
+    for i in shown:
+        look = {"color": INK if live[i] else GREY, "weight": "bold", "size": 8, "zorder": 3}
+        ax.annotate(str(i), places[i], (6, 4), textcoords="offset points", **look)
+    _legend(part, bool(len(sources)))
+
+    def update(outputs: np.ndarray, courses: np.ndarray) -> list[Any]:
+        colours[:, 3] = (courses[sources, None] * opacity).ravel()
+        clouds.set_facecolor(colours.tolist())
+        for group, nodes in groups:
+            grey = (1 - outputs[group, None].clip(-1, 1)) / 2 * np.ones(3)
+            nodes.set_facecolor(np.where(live[group, None], grey, 0.75 + grey / 4))
+        return [clouds, *(nodes for _, nodes in groups)]
+
+    return update
+
+
+def _clouds(
+    ax: Axes, policy: Any, sources: np.ndarray, centres: np.ndarray, spatial: bool
+) -> tuple[PatchCollection, np.ndarray]:
+    """The discs of each source's cloud, and the opacity that each adds at T = 1. With no plane
+    there is no cloud, and a halo shows T."""
+    kind, p = policy.encoding.variant, policy.parameters
+    radii = p["radius"] if spatial else np.full(policy.nodes, 0.16)
+    if kind.everywhere and spatial:
+        radii = np.full(policy.nodes, 4 * np.ptp(ax.get_xlim()))
+    edges = 1 - np.arange(SHELLS) / SHELLS
+    levels = kind.peak * np.exp(-2 * (edges - 0.5 / SHELLS) * kind.gradient)  # Eq. 2
+    discs = [Circle(centres[j], radii[j] * edge) for j in sources for edge in edges]
+    clouds = PatchCollection(discs, linewidths=0, zorder=4, in_layout=False)
+    ax.add_collection(clouds, autolim=False)
+    if spatial and not kind.everywhere:
+        for j in sources:
+            look = {"ec": GASES[p["gas"][j] - 1], "fill": False, "lw": 0.7, "in_layout": False}
+            # Gas 2 has a broken outline, for a picture that is printed in grey.
+            ax.add_artist(Circle(centres[j], radii[j], ls=["-", ":"][p["gas"][j] - 1], **look))
+    thinning = 0.8 / max(1, len(sources) / 3) ** (1 if kind.everywhere else 0.5)
+    return clouds, thinning * np.diff(levels, prepend=0)
+
+
+def _gas_keys(labels: str) -> list[Patch]:
+    return [
+        Patch(fc=to_rgba(colour, 0.6), ec=colour, ls=dashes, label=labels.format(gas))
+        for gas, colour, dashes in zip((1, 2), GASES, ("-", ":"), strict=True)
+    ]
+
+
+def _legend(part: FigureBase, gases: bool) -> None:
+    keys = [
+        key("motor", marker="s", mfc="white"),
+        key("sensor", marker="D", mfc="white", ms=5),
+        key("not live", "#BBBBBB", "o", mfc="white"),
+        *graphs.sign_keys("excitatory", "inhibitory"),
+        key("O = +1", marker="o"),
+        key("O = \N{MINUS SIGN}1", marker="o", mfc="white"),
+        *(_gas_keys("gas {}") if gases else []),
+    ]
+    part.legend(handles=keys, loc="outside right center", handlelength=1.6)
+
+
+def network(part: FigureBase, policy: GasNetController) -> None:
+    """At rest, with every cloud at its full strength."""
+    plane(part, policy)(np.zeros(policy.nodes), np.ones(policy.nodes))
+
+
+def _running(part: FigureBase, episode: Episode) -> Update:
+    update = plane(part, episode.policy)
+    return lambda moment: update(*episode.brain[moment])
+
+
+def _traces(part: FigureBase, episode: Episode) -> Update:
+    policy, ax = episode.policy, part.add_subplot()
+    p, live = policy.parameters, wiring(policy).live
+    shown = np.flatnonzero(live)[:MAX_TRACES]
+    outputs, courses = np.array(episode.brain).transpose(1, 0, 2)
+    motors = policy.encoding.params["motors"]
+    names = [
+        f"{'motor ' if i < motors else 'sensor ' if p['sensor'][i] >= 0 else ''}{i}" for i in shown
+    ]
+    traces.stack(ax, outputs[:, shown], names, (-1, 1))
+    gases = np.array([courses * (p["gas"] == gas) @ p["spread"][shown].T for gas in (1, 2)])
+    most = gases.max()
+    for levels, colour in zip(gases / (most or 1), GASES, strict=True):
+        for row in np.flatnonzero(levels.any(axis=0)):
+            ends = (traces.height(row, level) for level in (np.zeros(1), levels[:, row]))
+            ax.fill_between(np.arange(len(levels)), *ends, color=colour, alpha=0.6, linewidth=0)
+    ax.set_title("Live nodes" + some_of(len(shown), live.sum(), "nodes"))
+    keys = _gas_keys(f"gas {{}}, 0 to {most:.2g}") if most else []
+    legend(part, [key("output O, \N{MINUS SIGN}1 to 1", linewidth=0.8), *keys], 3)
+    return traces.timeline(ax, episode.steps)
+
+
+RUNNING, ACTIVITY = Panel(_running, 4.7, 3.8), [Panel(_traces, 4.9, 3.8)]
