@@ -93,7 +93,11 @@ def _plain(value: Any) -> Any:
 def sources(condition: Condition) -> dict[str, str]:
     """Checksums of the user's own classes and functions, so that an edit counts as a change."""
     task = get_task(condition.task)
-    parts = {"env": type(task.example.unwrapped), "make": task.env, "fitness": task.fitness}
+    parts: dict[str, Any] = {
+        "env": type(task.example.unwrapped),
+        "make": task.env,
+        "fitness": task.fitness,
+    }
     if condition.method not in BASELINES:
         encoding = condition.make_encoding()
         parts |= {"encoding": type(encoding), "controller": getattr(encoding, "controller", None)}

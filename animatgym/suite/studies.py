@@ -32,7 +32,6 @@ PATTERNS = [name for name in TASKS if name.startswith("pattern")]
 _OTHERS = {"CTRNN": "ctrnn", "CiTRuS": "citrus", "VariableCiTRuS": "variable-citrus"}
 _FIVE = ("gnet", "nchem", *_OTHERS)
 
-SENSITIVITY_RUNS = 10
 CONFIRMED_SETTINGS = 2
 
 
@@ -96,7 +95,7 @@ def _timescales() -> list[Condition]:
     return [
         *_rows(["gnet", "nchem"], "gantry", again=speeds),
         *_baselines("gantry"),
-        *_rows(["gnet", "nchem"], "pattern-10-4", again=periods, evaluations=1000 * CELLS),
+        *_rows(["gnet", "nchem"], "pattern-10-4", again=periods, evaluations=5000 * CELLS),
         *_baselines("pattern-10-4"),
     ]
 
@@ -113,11 +112,12 @@ def _patterns() -> list[Condition]:
 def _memory() -> list[Condition]:
     shortest, longest = describe(Condition("gnet", "delayed-response"))["task"]["options"]["delay"]
     conditions = []
-    for factor in (0.2, 1, 3, 10):
+    for factor in (0.2, 1, 10, 100):
         delay = round(factor * shortest), round(factor * longest)
         task, setting = _varied("delayed-response", delay=delay), f"delay {delay[0]}-{delay[1]}"
         conditions += _rows(_FIVE, task, setting=setting, evaluations=300 * CELLS)
-        conditions += _baselines(task, setting)
+        if factor == 1:  # a guess is right half the time, whatever the delay
+            conditions += _baselines(task, setting)
     return conditions
 
 
@@ -195,7 +195,7 @@ _STUDIES: dict[str, tuple[Callable[[], list[Condition]], int, int]] = {
     "timescales": (_timescales, 20, 3000),
     "patterns": (_patterns, 20, 4000),
     "memory": (_memory, 20, 5000),
-    "sensitivity": (_sensitivity, SENSITIVITY_RUNS, 6000),
+    "sensitivity": (_sensitivity, 10, 6000),
     "methods": (_methods, 10, 1000),
     "retina": (_retina, 20, 7000),
     "bib": (_bib, 10, 0),

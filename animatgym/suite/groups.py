@@ -1,0 +1,114 @@
+"""A folder's runs as groups to compare, and their figures in words."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from animatgym.evolve.grid import CELLS
+from animatgym.suite import statistics
+from animatgym.suite.folder import Folder
+from animatgym.suite.statistics import Interval
+from animatgym.suite.study import BASELINES
+
+
+@dataclasses.dataclass
+class Group:
+    """The finished runs of one condition, or of one of its re-evolutions."""
+
+    setting: str
+    name: str
+    method: str
+    budget: int  # evaluations
+    results: list[dict[str, Any]]  # each with its `seed`
+    #: "generations" if the whole table is by the grid GA, and else "evaluations".
+    unit: str = "generations"
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+    def column(self, field: str) -> np.ndarray:
+        return np.array([result[field] for result in self.results], float)
+
+    @property
+    def evolved(self) -> bool:
+        return self.method in ("grid", "default")
+
+    @property
+    def cap(self) -> int:
+        return self.budget // CELLS if self.unit == "generations" else self.budget
+
+    @property
+    def solved(self) -> np.ndarray:
+        return self.column("solved") > 0
+
+    @property
+    def times(self) -> np.ndarray:
+        """To success, in `unit`; `inf` for a capped run."""
+        return np.where(self.solved, self.column(self.unit), math.inf)
+
+    def cost(self, measure: str) -> np.ndarray:
+        """One of `MEASURES`, signed so that lower is better."""
+        return self.times if measure == "time to success" else -self.column(MEASURES[measure])
+
+    def time_text(self, time: float) -> str:
+        return f"> {self.cap:,}" if time == math.inf else f"{time:,.1f}".removesuffix(".0")
+
+    def median_text(self) -> str:
+        value, low, high = statistics.median(self.times)
+        ends = f" ({self.time_text(low)} to {self.time_text(high)})" if math.isfinite(low) else ""
+        return self.time_text(value) + ends
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.solved.sum()}/{len(self)}, median {self.median_text()}"
+
+
+MEASURES = {
+    "time to success": "",
+    "unseen success": "unseen_success",
+    "unseen return": "unseen_return",
+}
+
+#: Groups by setting, and then by name.
+Tables = dict[str, dict[str, Group]]
+
+
+def again_setting(setting: str, label: str) -> str:
+    return f"{setting}, evolved again at {label}"
+
+
+def tables(folder: Folder) -> Tables:
+    """Only conditions with a finished run are in them."""
+    found: Tables = {}
+    for row in folder.rows.values():
+        results = [
+            {"seed": seed, "seconds": run["seconds"], **run["result"]}
+            for seed, run in row.runs.items()
+        ]
+        if not results:
+            continue
+        method = row.settings["method"]
+        budget = 0 if method in BASELINES else row.settings["evaluations"]
+        groups = [Group(row.setting, row.name, method, budget, results)]
+        for label in row.settings.get("again", ()):
+            later = [{"seed": r["seed"], **r["again"][label]} for r in results if "again" in r]
+            setting, budget = again_setting(row.setting, label), row.settings["again_evaluations"]
+            groups += [Group(setting, row.name, method, budget, later)] if later else []
+        for group in groups:
+            found.setdefault(group.setting, {})[group.name] = group
+    for table in found.values():
+        if any(group.method == "default" for group in table.values()):
+            for group in table.values():
+                group.unit = "evaluations"
+    return found
+
+
+def p_text(p: float) -> str:
+    return f"{p:.2g}" if p >= 1e-4 else f"{p:.0e}"
+
+
+def chance_text(chance: Interval) -> str:
+    return f"{chance.value:.2f} ({chance.low:.2f} to {chance.high:.2f})"

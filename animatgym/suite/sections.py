@@ -1,0 +1,154 @@
+"""The parts of a report, as blocks for `pages`."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from animatgym.suite import statistics
+from animatgym.suite.claims import PAPER_TABLES, seeks_feed
+from animatgym.suite.folder import Folder
+from animatgym.suite.groups import MEASURES, Group, Tables, chance_text, p_text
+from animatgym.suite.pages import Block, Heading, Table
+from animatgym.suite.statistics import ALPHA
+from animatgym.suite.study import BASELINES
+
+
+def status(folder: Folder) -> Iterator[Block]:
+    """How much of the suite is there, what failed, and which versions made it."""
+    rows = folder.rows.values()
+    done = sum(len(row.runs) for row in rows)
+    planned = sum(max(row.planned, len(row.runs)) for row in rows)
+    runs = [run for row in rows for run in row.runs.values()]
+    minutes = sum(run["seconds"] for run in runs) / 60
+    versions = {", ".join(map(" ".join, run["versions"].items())) for run in runs}
+    state = f"All {done} runs" if done == planned else f"INCOMPLETE: {done} of {planned} runs"
+    made = f" Made with {'; and with '.join(sorted(versions))}." if runs else ""
+    yield f"{folder.description} {state}, in {minutes:.1f} core-minutes.{made}"
+    failures = [
+        [row.setting, row.name, str(seed), run["error"]]
+        for row in rows
+        for seed, run in sorted(row.failures.items())
+    ]
+    if failures:
+        yield "These runs failed, and are left out of every figure below."
+        yield Table(["setting", "controller", "seed", "error"], failures)
+
+
+def summary(groups: Sequence[Group]) -> Table:
+    """A row for each evolved group and each baseline."""
+    unit, rows = groups[0].unit, []
+    for group in groups:
+        success = group.column("unseen_success")
+        row = {
+            "": group.name,
+            "succeeded": "baseline",
+            f"median {unit} (95% interval)": "",
+            "unseen success, all runs": f"{success.mean():.1%}",
+            "unseen success, successful runs": "",
+            "unseen return": f"{round(group.column('unseen_return').mean(), 3) + 0:.3f}",
+        }
+        if group.method not in BASELINES:
+            row["succeeded"] = f"{group.solved.sum()} of {len(group)}"
+            row[f"median {unit} (95% interval)"] = group.median_text()
+            if group.solved.any():
+                row["unseen success, successful runs"] = f"{success[group.solved].mean():.1%}"
+            row["median nodes"] = f"{np.median(group.column('nodes')):g}"
+            if "seconds" in group.results[0]:
+                row["median CPU seconds"] = f"{np.median(group.column('seconds')):.2f}"
+            else:
+                before = group.column("unseen_success_before").mean()
+                row["unseen success before evolving again"] = f"{before:.1%}"
+        rows.append(row)
+    header = list(rows[0])  # the evolved groups come first, and have more columns
+    return Table(header, [[row.get(name, "") for name in header] for row in rows])
+
+
+def differences(groups: Sequence[Group]) -> Table:
+    """On each measure: the Kruskal-Wallis test, and the pairs that differ."""
+    rows = []
+    for measure in MEASURES:
+        costs = {group.name: group.cost(measure) for group in groups}
+        _, p = statistics.kruskal_wallis(list(costs.values()))
+        beaten: dict[str, list[str]] = {}
+        for (a, b), corrected in statistics.pairwise(costs).items():
+            if corrected < ALPHA and statistics.chance_lower(costs[a], costs[b]).value > 0.5:
+                beaten.setdefault(a, []).append(b)
+        found = "; ".join(f"{a} beats {', '.join(others)}" for a, others in beaten.items())
+        rows.append([measure, p_text(p), found or "none"])
+    return Table(["measure", "Kruskal-Wallis p", "pairs that differ (corrected p < 0.05)"], rows)
+
+
+def paper_tables(table: dict[str, Group]) -> Iterator[Block]:
+    for title, (names, pairs) in PAPER_TABLES.items():
+        if all(name in table for name in names):
+            yield Heading(3, f"The paper's {title}, from these runs")
+            yield (
+                "Y marks a difference in generations to success, with its p corrected for "
+                f"{math.comb(len(names), 2)} pairs. A cell that is not as published says so."
+            )
+            yield _matrix([table[name] for name in names], pairs)
+
+
+def _matrix(groups: Sequence[Group], published: Collection[tuple[str, str]]) -> Table:
+    corrected = statistics.pairwise({group.name: group.times for group in groups})
+
+    def cell(a: str, b: str) -> str:
+        if a == b:
+            return ""
+        ours = "Y" if corrected[a, b] < ALPHA else "n"
+        theirs = "Y" if (a, b) in published or (b, a) in published else "n"
+        note = "" if ours == theirs else f"; paper: {theirs}"
+        return f"{ours} ({p_text(corrected[a, b])}{note})"
+
+    names = [group.name for group in groups]
+    return Table(["differ?", *names], [[a, *(cell(a, b) for b in names)] for a in names])
+
+
+def gas_effects(tables: Tables) -> Iterator[Block]:
+    """gnet against nchem and against AddMod, in every setting and on every measure."""
+    for other in ("nchem", "AddMod"):
+        pairs = {s: (t["gnet"], t[other]) for s, t in tables.items() if {"gnet", other} <= set(t)}
+        if not pairs:
+            continue
+        family, rows, found = len(pairs) * len(MEASURES), {s: [s] for s in pairs}, []
+        for (setting, pair), measure in itertools.product(pairs.items(), MEASURES):
+            a, b = (group.cost(measure) for group in pair)
+            chance = statistics.chance_lower(a, b)
+            p = statistics.dunn_sidak(statistics.rank_sum(a, b), family)
+            rows[setting].append(f"{chance_text(chance)}, p {p_text(p)}")
+            if p < ALPHA:
+                found.append(
+                    f"{'better' if chance.value > 0.5 else 'worse'} {measure} at {setting}"
+                )
+        yield Heading(3, f"gnet against {other}")
+        yield (
+            f"Each cell is the chance that a gnet run beats a run of {other}, with its 95% "
+            f"interval, and the p corrected for all {family} cells. "
+            + (f"gnet has {'; '.join(found)}." if found else "No cell shows a difference.")
+        )
+        yield Table(["setting", *MEASURES], list(rows.values()))
+
+
+def feed(group: Group) -> Iterator[Block]:
+    harvests = {
+        "harvest": "harvest",
+        "view mirrored": "mirrored_harvest",
+        "best blind path found": "blind_harvest",
+        "bound on any blind path": "blind_bound",
+    }
+    counts = ("sensors", "interneurons", "motors", "links")
+    rows = [
+        [
+            str(result["seed"]),
+            "yes" if seeks_feed(result) else "no",
+            *(f"{result[field]:.2f}" for field in harvests.values()),
+            *(str(result[field]) for field in counts),
+        ]
+        for result in group.results
+    ]
+    yield f"{group.name}: the last generation's best organism of each run, on unseen fields."
+    yield Table(["seed", "seeks feed", *harvests, *counts], rows)
