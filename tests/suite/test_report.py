@@ -1,0 +1,199 @@
+import csv
+import json
+import shutil
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from markdown_it import MarkdownIt
+
+from animatgym.suite import report
+from animatgym.suite.claims import MEDIANS, NINE, compare
+from animatgym.suite.folder import Folder
+from animatgym.suite.groups import Group
+
+CAP = 10_000
+SPREAD = np.exp(np.linspace(-1, 1, 40))
+
+
+def outcome(time, **more):
+    generations = int(min(time, CAP))
+    result = {"solved": bool(time <= CAP), "generations": generations, "nodes": 14}
+    result |= {"evaluations": 100 * generations, "unseen_return": -0.5}
+    return result | {"unseen_success": 0.9 if time <= CAP else 0.1, **more}
+
+
+def made_up(path, times, setting="gantry", **settings):
+    """A suite's folder with these times to success, or these results, by name."""
+    folder = Folder(path)
+    folder.write_plan()
+    for name, values in times.items():
+        row = folder.admit(setting, name, {"method": "grid", "evaluations": 100 * CAP, **settings})
+        row.planned = len(values)
+        for seed, value in enumerate(values):
+            result = value if isinstance(value, dict) else outcome(value)
+            folder.write_run(row, seed, {"result": result, "seconds": 1, "versions": {"a": "1"}})
+    folder.write_plan()
+    return path
+
+
+def sheet(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def verdicts(path):
+    report(path)
+    return [(row["claim"], row["verdict"]) for row in sheet(path / "claims.csv")]
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.links, self.texts = set(), [], []
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def test_results_like_the_papers_agree_with_it(tmp_path):
+    medians = dict.fromkeys(NINE, 1201) | MEDIANS | {"power": 2000, "AddMod": 10**6}
+    medians |= {"nchem": 3000, "gnetN": 3000, "gnetNw": 2200, "flatRN": 9000}
+    found = verdicts(made_up(tmp_path / "gasnets", {k: m * SPREAD for k, m in medians.items()}))
+    assert len(found) == 30
+    assert {verdict for _, verdict in found} == {"agrees"}
+    text = (tmp_path / "gasnets" / "report.md").read_text()
+    assert "| AddMod | 0 of 40 | \\> 10,000 | 10.0% |  | -0.500 |" in text
+    assert text.count("from these runs") == 3
+    assert "; paper: n)" in text  # nchem is here slower than flatR
+
+
+def test_nine_equal_variants_disagree_with_it(tmp_path):
+    found = dict(verdicts(made_up(tmp_path / "gasnets", dict.fromkeys(NINE, 4000 * SPREAD))))
+    assert found["The nine variants differ (Kruskal-Wallis, p < 1e-14)"] == "disagrees"
+    assert found["gnet succeeds sooner than nchem"] == "disagrees"
+    assert found["No AddMod run succeeds"] == "disagrees"
+    assert found["gnet takes a median of 1,201 generations"] == "disagrees"
+    assert found["gnet and flatR do not differ"] == "agrees"
+    assert found["plexus succeeds sooner than gnet"] == "inconclusive"  # it was not run
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "faster", "same"),
+    [
+        (100 * SPREAD, 400 * SPREAD, "agrees", "disagrees"),
+        (400 * SPREAD, 100 * SPREAD, "disagrees", "disagrees"),
+        (100 * SPREAD, 100 * SPREAD, "disagrees", "agrees"),
+        (100 * SPREAD, 130 * SPREAD, "inconclusive", "inconclusive"),
+        ([100] * 3, [100] * 3, "inconclusive", "inconclusive"),
+        (10**6 * SPREAD, 10**6 * SPREAD, "inconclusive", "inconclusive"),
+    ],
+)
+def test_verdicts(a, b, faster, same):
+    groups = [Group("s", "n", "grid", 100 * CAP, list(map(outcome, times))) for times in (a, b)]
+    assert compare(*groups, 28, faster=True)[1] == faster
+    assert compare(*groups, 28, faster=False)[1] == same
+
+
+def test_evolving_again_has_its_own_tables_of_the_runs_that_succeeded(tmp_path):
+    def runs(time):
+        later = [{"double speed": outcome(time + k, unseen_success_before=0.2)} for k in range(12)]
+        return [outcome(CAP + 1), *(outcome(500, again=again) for again in later)]
+
+    settings = {"again": {"double speed": {}}, "again_evaluations": 100 * CAP}
+    path = made_up(tmp_path / "timescales", {"gnet": runs(10), "nchem": runs(90)}, **settings)
+    assert [verdict for _, verdict in verdicts(path)] == ["agrees", *["inconclusive"] * 3]
+    row = sheet(path / "report.csv")[2]
+    assert (row["name"], row["runs"], row["median"]) == ("gnet", "12", "15.5")
+
+
+def test_the_gas_effect_is_corrected_for_the_whole_grid(tmp_path):
+    for setting, slower in {"calm": 1, "slight": 1.42, "noisy": 4}.items():
+        times = {"gnet": 100 * SPREAD, "nchem": slower * 100 * SPREAD}
+        made_up(tmp_path / "sensitivity", times, setting)
+    text = report(tmp_path)[1].read_text()
+    assert "all 9 cells. gnet has better time to success at noisy." in text
+    assert text.count("gnet beats nchem") == 2
+
+
+def test_a_feed_run_must_beat_the_blind_path_and_need_its_senses(tmp_path):
+    good = {"harvest": 5, "mirrored_harvest": 1, "blind_harvest": 3, "blind_bound": 4}
+    good |= {"sensors": 2, "interneurons": 0, "motors": 2, "links": 4}
+    for k, (last, verdict) in enumerate(
+        [({}, "agrees"), ({"harvest": 2.9}, "disagrees"), ({"mirrored_harvest": 4}, "disagrees")]
+    ):
+        runs = {"BIB": [good] * 9 + [good | last]}
+        path = made_up(tmp_path / str(k) / "bib", runs, "feed", method="feed")
+        assert [found for _, found in verdicts(path)] == [verdict, "agrees"]
+
+
+def test_names_stay_text_and_the_page_stands_alone(tmp_path):
+    names = [
+        "<b>=1+1",
+        "=1+1",
+        " @SUM(A1)",
+        "a|b *c* [d](e)",
+        r"$\x$ &amp;",
+        "../../x",
+        "网",
+        "X",
+        "x",
+    ]
+    made_up(tmp_path / "mine", dict.fromkeys(names, range(1, 7)), setting="<script>-1</script>")
+    page, markdown, *_ = report(tmp_path)
+    rendered = MarkdownIt("commonmark").enable("table").render(markdown.read_text("utf-8"))
+    for parsed in (Page(page.read_text("utf-8")), Page(rendered)):
+        assert not parsed.tags & {"b", "script", "em", "link"}
+        assert {name.strip() for name in names} <= {text.strip() for text in parsed.texts}
+    assert {link[:5] for link in Page(page.read_text("utf-8")).links} == {"#part", "data:"}
+    (figure,) = Page(rendered).links
+    assert set(names) <= set(ElementTree.parse(tmp_path / figure).getroot().itertext())
+    for name in ("report.csv", "runs.csv"):
+        rows = sheet(tmp_path / name)
+        assert [*dict.fromkeys(r["name"] for r in rows)] == [
+            "<b>=1+1",
+            "'=1+1",
+            "' @SUM(A1)",
+            *names[3:],
+        ]
+    assert rows[0]["unseen_return"] == "-0.5"
+    assert len(list(tmp_path.rglob("*.run.json"))) == 6 * len(names)
+
+
+def test_real_results_alone_or_beside_others_and_twice_alike(finished, tmp_path):
+    for name in ("a", "b"):
+        shutil.copytree(finished, tmp_path / name)
+    first = [path.read_bytes() for path in report(tmp_path / "a" / "small")]
+    assert first == [path.read_bytes() for path in report(tmp_path / "a" / "small")]
+    assert b"| constant | baseline |  | 0.0% |  | 0.720 |" in first[1]
+    report(tmp_path)
+    rows = sheet(tmp_path / "report.csv")
+    assert [(r["suite"], r["runs"]) for r in rows[::3]] == [("a/small", "8"), ("b/small", "8")]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda run: json.dumps(run)[:40], "cut short.*move it away"),
+        (lambda run: json.dumps(run | {"version": 99}), "format version 99"),
+        (lambda run: json.dumps(run | {"seed": "0"}), "lacks 'seed'"),
+        (lambda run: json.dumps(run | {"result": {}}), "not whole"),
+        (lambda run: json.dumps(run | {"settings": {"method": "grid"}}), "different settings"),
+    ],
+)
+def test_a_spoilt_or_foreign_file_is_refused(spoil, message, tmp_path):
+    file = min(made_up(tmp_path, {"gnet": [1, 2]}).glob("*.run.json"))
+    file.write_text(spoil(json.loads(file.read_text())))
+    with pytest.raises(ValueError, match=message):
+        report(tmp_path)
+
+
+def test_a_folder_without_results(tmp_path):
+    with pytest.raises(ValueError, match="no results"):
+        report(tmp_path / "missing")
