@@ -16,6 +16,8 @@ AGREES, DISAGREES, INCONCLUSIVE = "agrees", "disagrees", "inconclusive"
 LARGE = 0.7
 #: With fewer runs than this, the absence of a difference proves nothing.
 ENOUGH = 10
+#: A rate of success up to this could have gone unseen in the paper's runs.
+RARELY = 0.05
 
 RULES = (
     "A claim that one variant is faster agrees if the corrected rank-sum test finds so. It "
@@ -97,7 +99,7 @@ def _nine_differ(table: dict[str, Group]) -> tuple[str, str]:
 def _never_succeeds(group: Group | None, control: Group | None) -> tuple[str, str]:
     if not (group and control):
         return _NO_RUNS
-    if statistics.proportion(int(group.solved.sum()), len(group)).low > ALPHA:
+    if statistics.proportion(int(group.solved.sum()), len(group)).low > RARELY:
         return str(group), DISAGREES
     fails = not group.solved.any() and statistics.rank_sum(group.times, control.times) < ALPHA
     return f"{group}; {control}", AGREES if fails else INCONCLUSIVE

@@ -128,6 +128,6 @@ def _summary_record(group: Group) -> dict[str, Any]:
         record |= {"solved": int(group.solved.sum()), "unit": group.unit, "cap": group.cap}
         record |= {"median": value, "median_low": max(low, 0), "median_high": high}
     for field in ("unseen_success", "unseen_return", "harvest", "seconds"):
-        if field in group.results[0]:
+        if all(result.get(field) is not None for result in group.results):
             record[f"mean_{field}"] = round(float(group.column(field).mean()), 6)
     return record

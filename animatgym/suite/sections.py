@@ -23,11 +23,12 @@ def status(folder: Folder) -> Iterator[Block]:
     done = sum(len(row.runs) for row in rows)
     planned = sum(max(row.planned, len(row.runs)) for row in rows)
     runs = [run for row in rows for run in row.runs.values()]
-    minutes = sum(run["seconds"] for run in runs) / 60
+    seconds = [run["seconds"] for run in runs]
+    took = "" if None in seconds else f", in {sum(seconds) / 60:.1f} core-minutes"
     versions = {", ".join(map(" ".join, run["versions"].items())) for run in runs}
     state = f"All {done} runs" if done == planned else f"INCOMPLETE: {done} of {planned} runs"
     made = f" Made with {'; and with '.join(sorted(versions))}." if runs else ""
-    yield f"{folder.description} {state}, in {minutes:.1f} core-minutes.{made}"
+    yield f"{folder.description} {state}{took}.{made}"
     failures = [
         [row.setting, row.name, str(seed), run["error"]]
         for row in rows
@@ -94,7 +95,8 @@ def paper_tables(table: dict[str, Group]) -> Iterator[Block]:
 
 
 def _matrix(groups: Sequence[Group], published: Collection[tuple[str, str]]) -> Table:
-    corrected = statistics.pairwise({group.name: group.times for group in groups})
+    times = {group.name: group.times for group in groups}
+    corrected = statistics.pairwise(times)
 
     def cell(a: str, b: str) -> str:
         if a == b:
@@ -102,10 +104,12 @@ def _matrix(groups: Sequence[Group], published: Collection[tuple[str, str]]) -> 
         ours = "Y" if corrected[a, b] < ALPHA else "n"
         theirs = "Y" if (a, b) in published or (b, a) in published else "n"
         note = "" if ours == theirs else f"; paper: {theirs}"
+        a_first = statistics.chance_lower(times[a], times[b]).value > 0.5
+        if ours == theirs == "Y" and a_first != ((a, b) in published):
+            note = "; paper: the reverse"
         return f"{ours} ({p_text(corrected[a, b])}{note})"
 
-    names = [group.name for group in groups]
-    return Table(["differ?", *names], [[a, *(cell(a, b) for b in names)] for a in names])
+    return Table(["differ?", *times], [[a, *(cell(a, b) for b in times)] for a in times])
 
 
 def gas_effects(tables: Tables) -> Iterator[Block]:

@@ -197,3 +197,10 @@ def test_a_spoilt_or_foreign_file_is_refused(spoil, message, tmp_path):
 def test_a_folder_without_results(tmp_path):
     with pytest.raises(ValueError, match="no results"):
         report(tmp_path / "missing")
+
+
+def test_a_difference_in_the_other_direction_is_not_as_published(tmp_path):
+    times = {"gnet": 300 * SPREAD, "gnetN": 100 * SPREAD, "gnetNw": 900 * SPREAD}
+    text = report(made_up(tmp_path / "gasnets", times))[1].read_text()
+    (row,) = (line for line in text.splitlines() if line.startswith("| gnet |  | Y"))
+    assert ["paper: the reverse" in cell for cell in row.split(" | ")[2:]] == [True, False]
