@@ -130,7 +130,7 @@ class CiTRuS(FullyConnected):
 
     name = "citrus"
     products = True
-    ranges = RANGES | {"product_range": 8.0}
+    ranges = RANGES | {"product_range": 2.0}  # phi; weight_range is for w
 
     @staticmethod
     def from_parameters(
@@ -163,7 +163,7 @@ class CTRNN(FullyConnected):
     name = "ctrnn"
     products = False
     ranges = {name: RANGES[name] for name in ("dt", "weight_range", "bias_range")} | {
-        "max_tau": 100.0  # tau is log-uniform from 1 to this
+        "max_tau": 10.0  # tau is log-uniform from 1 to this
     }
 
     @staticmethod

@@ -18,11 +18,12 @@ MAX_WEIGHTS = 2_000_000
 #: The time step, and what a gene in -1..1 spans. All are ours.
 RANGES = {
     "dt": 1.0,
-    "weight_range": 8.0,  # w and phi are in -8..8
-    "bias_range": 8.0,  # c and cg
-    "output_range": 2.0,  # a and b
-    "max_gated_rate": 4.0,  # ag is in 0..4
-    "max_base_rate": 1.0,  # bg is in 0..1, and exactly 0 for half of its gene's range
+    "weight_range": 16.0,  # a weight is in -16..16
+    "bias_range": 4.0,  # c and cg
+    "scale_range": 2.0,  # a
+    "offset_range": 0.25,  # b
+    "max_gated_rate": 1.0,  # ag is in 0..1
+    "max_base_rate": 0.5,  # bg is in 0..0.5, and exactly 0 for half of its gene's range
 }
 
 #: A node that is set by hand is by default a CTRNN's, with a time constant of 1.
@@ -39,8 +40,8 @@ def checked_ranges(defaults: Mapping[str, float], given: Mapping[str, Any]) -> d
 def node_bounds(ranges: Mapping[str, float]) -> dict[str, np.ndarray]:
     """What genes of -1 and 1 stand for, in the order of NAMES."""
     r = RANGES | dict(ranges)
-    output, bias = r["output_range"], r["bias_range"]
-    high = np.array([output, output, bias, r["max_gated_rate"], r["max_base_rate"], bias])
+    spans = "scale_range offset_range bias_range max_gated_rate max_base_rate bias_range"
+    high = np.array([r[name] for name in spans.split()])
     return {"low": high * [-1, -1, -1, 0, -1, -1], "high": high}
 
 
