@@ -8,11 +8,23 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
+import numba
 import numpy as np
 
 from animatgym.controllers.base import Controller, Encoding, Genome
 from animatgym.controllers.spaces import scaled, to_action, unload
-from animatgym.lanes import WIDTH, Kernel, Params, aligned, compiled, rows
+from animatgym.lanes import (
+    WIDTH,
+    Kernel,
+    Params,
+    aligned,
+    bits,
+    cast,
+    compiled,
+    lane_numbers,
+    rows,
+    where,
+)
 from animatgym.lanes.random import stream
 
 
@@ -148,25 +160,32 @@ def _breeder(mutate: Kernel) -> Kernel:
 
 @functools.cache
 def _actor(update: Kernel) -> Kernel:
-    @compiled
-    def act(p: Params, net: Any, wiring: Any, memory: Any, observations: Any, actions: Any) -> bool:
-        """Lanes across the batch. False, with nothing changed, if an input is NaN."""
-        reads, scale, table, discrete, inputs, outputs = wiring
-        for i in range(len(observations)):
-            for element in reads:
-                if np.isnan(observations[i, element]):
-                    return False
-        for first in range(0, len(observations), WIDTH):
-            for k, element in enumerate(reads):
-                for j in range(min(WIDTH, len(observations) - first)):
-                    inputs[k, j] = observations[first + j, element]
-                rows(inputs)[k] = scaled(rows(inputs)[k], scale[element])
-            update(p, net, rows(inputs), rows(memory[first // WIDTH]), rows(outputs))
+    def act(wiring: Any, observations: Any, actions: Any) -> bool:
+        """Lanes across the batch. False, with the memory unchanged, if an input is NaN."""
+        params, net, reads, scale, table, discrete, inputs, memory, outputs = wiring
+        count, numbers = len(observations), cast(True, np.bool_)
+        for block in range(len(memory)):
+            some = observations[WIDTH * block :]
+            for k in range(len(reads)):
+                element = np.uint64(reads[k])
+                value = cast(some[0, element], np.float32)
+                if len(some) >= WIDTH:  # a loop of a known length is unrolled
+                    for j in range(1, WIDTH):
+                        value = where(lane_numbers() == j, some[j, element], value)
+                else:
+                    for j in range(1, len(some)):
+                        value = where(lane_numbers() == j, some[j, element], value)
+                numbers &= value == value
+                rows(inputs[block])[k] = scaled(value, scale[element])
+        if bits(~numbers):
+            return False
+        for block in range(len(memory)):
+            update(params[0], net, rows(inputs[block]), rows(memory[block]), rows(outputs))
             to_action(table, discrete, rows(outputs))
-            unload(rows(outputs), first, actions.reshape(len(actions), -1))
+            unload(rows(outputs), WIDTH * block, actions.reshape(count, -1))
         return True
 
-    return act
+    return compiled(act, allocates=False)
 
 
 class KernelController(Controller):
@@ -184,14 +203,23 @@ class KernelController(Controller):
         self.genome.flags.writeable = False  # the network would not follow a change
         #: The elements of the flat observation that it reads.
         self.reads = reads[:inputs]
-        actions = encoding.actions
-        scratch = aligned(inputs), aligned(actions.size)
-        scale = encoding.observations.scale
-        self._wiring = (self.reads, scale, actions.table, actions.discrete, *scratch)
-        self._blank = (actions.space.shape or (), actions.space.dtype)
-        self._memory = aligned(1, self._rows)
         self._episodes = 0  # not known until the first action
         self._batch = False
+        self._make_room(1)
+        self._calls: dict[Any, Kernel] = {}
+
+    def _make_room(self, count: int) -> None:
+        blocks, actions = -(-count // WIDTH), self.encoding.actions
+        self._memory, self._room = aligned(blocks, self._rows), count
+        scratch = aligned(blocks, len(self.reads)), self._memory, aligned(actions.size)
+        scale = self.encoding.observations.scale
+        params = np.array([self.encoding.params])  # numba is slow to take a bare record
+        network = params, self.net, self.reads, scale
+        self._wiring = (*network, actions.table, actions.discrete, *scratch)
+        self._blank = ((count, *(actions.space.shape or ())), actions.space.dtype)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_calls": {}}
 
     @property
     def memory(self) -> np.ndarray:
@@ -213,17 +241,23 @@ class KernelController(Controller):
         encoding = self.encoding
         observations, self._batch = encoding.observations.rows(observation)
         count = len(observations)
+        if count == 0:
+            raise ValueError("the batch of observations is empty")
         if count != self._episodes:
             if self._episodes:
                 raise ValueError(
                     f"got {count} observations during {self._episodes} episodes: call reset() first"
                 )
-            self._episodes, blocks = count, -(-count // WIDTH)
-            if blocks != len(self._memory):
-                self._memory = aligned(blocks, self._rows)
-        shape, dtype = self._blank
-        actions = np.empty((count, *shape), dtype)
-        act = _actor(encoding.brain.update)
-        if not act(encoding.params, self.net, self._wiring, self._memory, observations, actions):
+            if count != self._room:
+                self._make_room(count)
+            self._episodes = count
+        actions = np.empty(*self._blank)
+        arguments = self._wiring, observations, actions
+        # Their types never change, and numba takes longer to work them out than to act.
+        if not (act := self._calls.get(observations.dtype)):
+            types = tuple(map(numba.typeof, arguments))
+            actor: Any = _actor(encoding.brain.update)
+            act = self._calls[observations.dtype] = actor.compile(types)
+        if not act(*arguments):
             raise ValueError("the observation contains NaN")
         return actions if self._batch else actions[0]

@@ -25,6 +25,7 @@ from animatgym.lanes import (
 
 #: Bounds beyond this are stand-ins for infinity, and scaled inputs are clipped to it.
 HUGE = 1e6
+_BYTE, _FLOAT = np.dtype(np.uint8), np.dtype(np.float32)
 
 
 class Observations:
@@ -44,6 +45,7 @@ class Observations:
         assert isinstance(flat, spaces.Box)
         self.space = space
         self.size = int(flat.low.size)
+        self._box_shape = space.shape if isinstance(space, spaces.Box) else None
         reach = np.maximum(np.abs(flat.low.astype(float)), np.abs(flat.high.astype(float)))
         self.scale = (1 / np.where((reach > 0) & (reach < HUGE), reach, 1)).astype(np.float32)
 
@@ -64,10 +66,10 @@ class Observations:
         The array is C-contiguous and unscaled: uint8 if the observation is, or else float32.
         """
         space = self.space
-        if isinstance(space, spaces.Box):
+        if (shape := self._box_shape) is not None:
             values = np.asarray(observation)
-            batch = values.shape != space.shape
-            if batch and values.shape[1:] != space.shape:
+            batch = values.shape != shape
+            if batch and values.shape[1:] != shape:
                 raise ValueError(
                     f"the observation has shape {values.shape}, but this controller takes "
                     f"{space.shape}, or a batch of those"
@@ -81,7 +83,7 @@ class Observations:
                 raise ValueError(f"the observation {observation!r} is not in {space}") from error
             if values.shape[1:] != (self.size,):
                 raise ValueError(f"the observation {observation!r} is not in {space}")
-        dtype = np.uint8 if values.dtype == np.uint8 else np.float32
+        dtype = _BYTE if values.dtype == _BYTE else _FLOAT
         return np.ascontiguousarray(values, dtype).reshape(-1, self.size), batch
 
 

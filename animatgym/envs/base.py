@@ -29,6 +29,9 @@ from animatgym.lanes import (
 MAX_STEPS = 10**7
 MAX_SEED = 2**64 - 1
 
+#: Arrays are passed in faster to a function that does not allocate.
+for_python = functools.partial(compiled, allocates=False)
+
 
 def next_seed(seed: Any) -> Any:
     """The seed of the episode that follows when `reset` gets none; an int or uint64 lanes."""
@@ -56,30 +59,30 @@ def observer(dynamics: Dynamics, dtype: type) -> Kernel:
 
 @functools.cache
 def _single(dynamics: Dynamics, dtype: type) -> tuple[Kernel, Kernel, Kernel]:
-    """Reset, look and step for one env, which fills all the lanes. `memory` is state, then action."""
+    """Reset, look and step for one env in all the lanes. `memory` is state, then action."""
     (begin, advance), observe = episode(dynamics), observer(dynamics, dtype)
     layout, words = dynamics.state, dynamics.state.itemsize // 4
 
-    @compiled
-    def reset(p: Params, memory: Any, elements: Any, seed: int, observation: Any) -> None:
-        begin(p, fields(memory, layout), cast(seed, np.uint64))
-        observe(p, fields(memory, layout), elements, observation.reshape(-1))
+    @for_python
+    def reset(p: Any, memory: Any, elements: Any, seed: int, observation: Any) -> None:
+        begin(p[0], fields(memory, layout), cast(seed, np.uint64))
+        observe(p[0], fields(memory, layout), elements, observation.reshape(-1))
 
-    @compiled
+    @for_python
     def look(p: Params, memory: Any, elements: Any, observation: Any) -> None:
         observe(p, fields(memory, layout), elements, observation.reshape(-1))
 
-    @compiled
+    @for_python
     def step(
-        p: Params, memory: Any, elements: Any, limit: int, box: Any, action: Any, observation: Any
+        p: Any, memory: Any, elements: Any, limit: int, box: Any, action: Any, observation: Any
     ) -> tuple[bool, float, bool, bool, bool]:
         s, clipped = fields(memory, layout), rows(memory) + words
         for k, value in enumerate(action.flat):
             if np.isnan(value):
                 return False, 0.0, False, False, False
             clipped[k] = clip(cast(value, np.float32), box[0, k], box[1, k])
-        reward, terminated, truncated, success = advance(p, s, clipped, limit)
-        observe(p, s, elements, observation.reshape(-1))
+        reward, terminated, truncated, success = advance(p[0], s, clipped, limit)
+        observe(p[0], s, elements, observation.reshape(-1))
         return True, lane(reward, 0), lane(terminated, 0), lane(truncated, 0), lane(success, 0)
 
     return reset, look, step
@@ -116,6 +119,7 @@ class KernelEnv(gym.Env):
             box = [action_space.low.ravel(), action_space.high.ravel()]
         else:
             raise ValueError("a kernel env's action space must be Discrete or a Box of float32")
+        self.metadata = dict(self.metadata)  # a SyncVectorEnv may write its mode into it
         self.params = params
         self.observation_space = observation_space
         self.action_space = action_space
@@ -129,10 +133,10 @@ class KernelEnv(gym.Env):
         self.box = np.array(box, np.float32)
         self.discrete = isinstance(action_space, spaces.Discrete)
         self._action_shape = action_space.shape
-        self._blank = (observation_space.shape, observation_space.dtype)
+        self._blank: Any = (observation_space.shape, observation_space.dtype)
         self._memory = aligned(self.dynamics.state.itemsize // 4 + self.box.shape[1])
         self._next_seed: int | None = None
-        self._episode: Params = None
+        self._boxed: Any = None  # the parameters of the present episode
         self._bind()
 
     def _bind(self) -> None:
@@ -150,6 +154,25 @@ class KernelEnv(gym.Env):
     def reset_params(self, options: dict[str, Any]) -> Params:
         """The parameters of an episode that was reset with these options."""
         raise ValueError(f"{type(self).__name__}.reset takes no options, but got {list(options)}")
+
+    def boxed_params(self, options: dict[str, Any] | None = None) -> np.ndarray:
+        """An episode's parameters as an array of one, which numba takes in far less time."""
+        return np.array([self.reset_params(options)]) if options else self._default
+
+    @property
+    def params(self) -> Params:
+        """The kernels' `p`, in an episode that was reset with no options."""
+        return self._default[0]
+
+    @params.setter
+    def params(self, params: Params) -> None:
+        self._default = np.array([params])
+
+    @property
+    def _episode(self) -> Params:
+        if self._boxed is None:
+            raise gym.error.ResetNeeded("call reset first")
+        return self._boxed[0]
 
     def draw(self) -> np.ndarray:
         """The present state as a (height, width, 3) uint8 picture."""
@@ -172,7 +195,7 @@ class KernelEnv(gym.Env):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        params = self.reset_params(options) if options else self.params
+        params = self.boxed_params(options)
         if seed is not None:
             if not (type(seed) is int and 0 <= seed <= MAX_SEED):
                 seed = checks.whole("seed", seed, 0, MAX_SEED)
@@ -180,7 +203,7 @@ class KernelEnv(gym.Env):
             vars(self).pop("_np_random", None)
         elif (seed := self._next_seed) is None:
             seed = int(self.np_random.bit_generator.random_raw())
-        self._episode, self._next_seed = params, next_seed(seed)
+        self._boxed, self._next_seed = params, next_seed(seed)
         observation = np.empty(*self._blank)
         signed = seed - (seed >> 63 << 64)  # the same bits, in the type that numba takes quickest
         self._reset(params, self._memory, self.elements, signed, observation)
@@ -191,15 +214,15 @@ class KernelEnv(gym.Env):
         """Gymnasium's generator, made only when asked for: it costs more than a reset does."""
         return None if self._np_random_seed is None else np.random.default_rng(self._np_random_seed)
 
-    def resume(self, params: Params, words: np.ndarray, seed: int) -> None:
-        """Take up an episode from its parameters and the uint32 words of its state. The episode
+    def resume(self, params: Any, words: np.ndarray, seed: int) -> None:
+        """Take up an episode from its boxed parameters and the uint32 words of its state. The episode
         after it will have this seed."""
-        self._episode, self._next_seed = params, seed
+        self._boxed, self._next_seed = params, seed
         self._memory = aligned(len(self._memory))
         self._memory.view(np.uint32)[: len(words)] = words[:, None]
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        if self._episode is None:
+        if self._boxed is None:
             raise gym.error.ResetNeeded("call reset before step")
         if self.discrete and not self.action_space.contains(action):
             raise ValueError(f"the action {action!r} is not in {self.action_space}")
@@ -208,7 +231,7 @@ class KernelEnv(gym.Env):
             raise ValueError(f"the action has shape {action.shape}, not {self._action_shape}")
         observation = np.empty(*self._blank)
         valid, reward, terminated, truncated, success = self._step(
-            self._episode, self._memory, self.elements, self.steps, self.box, action, observation
+            self._boxed, self._memory, self.elements, self.steps, self.box, action, observation
         )
         if not valid:
             raise ValueError(f"the action {action} contains NaN")
@@ -217,6 +240,6 @@ class KernelEnv(gym.Env):
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        if self._episode is None:
+        if self._boxed is None:
             raise gym.error.ResetNeeded("call reset before render")
         return self.draw()

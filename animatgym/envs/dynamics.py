@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
 from animatgym.lanes import Fields, Kernel, Lanes, Params, Rows, cast, kernel, rows
@@ -20,7 +21,7 @@ def state(**layout: Any) -> np.dtype:
     return dtype
 
 
-@kernel
+@numba.njit(inline="always")  # as a kernel shared by all envs, numba would warn of their records
 def _element_itself(p: Params, s: Fields, element: Lanes) -> Lanes:
     return element
 

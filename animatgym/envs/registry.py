@@ -16,9 +16,11 @@ from animatgym.envs.vector import KernelVectorEnv, check_size, runs_as_kernels
 
 def register(id: str, entry_point: str | Callable[..., gym.Env], **options: Any) -> None:
     """`gym.register`, with the native vector env. `entry_point` is a class or "module:Class"."""
-    vector: Any = functools.partial(make_vector, entry_point)
+    vector: Any
     if isinstance(entry_point, str):  # keep the spec as text, so that `spec.to_json()` works
         vector = f"{__name__}:{entry_point.replace(':', '/')}"
+    else:
+        vector = functools.partial(make_vector, entry_point)
     gym.register(id, entry_point, vector_entry_point=vector, **options)
 
 

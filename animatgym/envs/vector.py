@@ -23,7 +23,7 @@ from animatgym.envs.vector_kernels import (
     TRUNCATED,
     vector_kernels,
 )
-from animatgym.lanes import WIDTH, Params, aligned
+from animatgym.lanes import WIDTH, aligned
 
 #: The most envs, and the most numbers in all their observations and states together.
 MAX_ENVS, MAX_NUMBERS = 2**22, 2**28
@@ -75,15 +75,15 @@ class KernelVectorEnv(VectorEnv):
 
         lanes = self.num_envs + -self.num_envs % WIDTH
         self._memory = aligned(lanes // WIDTH, words).view(np.uint32)
-        self._spare = aligned(words + env.box.shape[1]).view(np.uint32)
+        self._spare = aligned(words + env.box.shape[1] + len(env.elements)).view(np.uint32)
         self._seeds = np.random.default_rng().bit_generator.random_raw(
             lanes
         )  # of the next episodes
         self._all = np.ones(lanes, bool)
         self._ended, self._waiting = np.zeros(lanes, bool), False
-        #: The parameters of the present episodes, each with the envs that have them.
-        self._groups: list[tuple[Params, np.ndarray]] = []
-        self._blank = (self.observation_space.shape, self.observation_space.dtype)
+        #: The boxed parameters of the present episodes, each with the envs that have them.
+        self._groups: list[tuple[np.ndarray, np.ndarray]] = []
+        self._blank: Any = (self.observation_space.shape, self.observation_space.dtype)
         self._bind()
 
     def _bind(self) -> None:
@@ -107,7 +107,7 @@ class KernelVectorEnv(VectorEnv):
         and any other options hold for their next episode only."""
         options = dict(options or {})
         chosen = self._chosen(options.pop("reset_mask")) if "reset_mask" in options else self._all
-        params = self._env.reset_params(options) if options else self._env.params
+        params = self._env.boxed_params(options)
         if seed is not None:
             self._sow(seed, chosen)
         self._begin(params, chosen)
@@ -139,7 +139,7 @@ class KernelVectorEnv(VectorEnv):
         given = [i for i in range(count) if chosen[i] and seed[i] is not None]
         self._seeds[given] = [checks.whole("seed", seed[i], 0, MAX_SEED) for i in given]
 
-    def _begin(self, params: Params, chosen: np.ndarray) -> None:
+    def _begin(self, params: np.ndarray, chosen: np.ndarray) -> None:
         self._kernels.begin(params, chosen, self._memory, self._spare, self._seeds, self.num_envs)
         groups = self._groups
         if chosen is self._all:
@@ -169,7 +169,11 @@ class KernelVectorEnv(VectorEnv):
             raise ValueError(
                 f"the actions have shape {values.shape}, not {self.action_space.shape}"
             )
-        if env.discrete and not self.action_space.contains(np.asarray(actions)):
+        if env.discrete and not (
+            np.asarray(actions).dtype.kind in "iu"
+            and env.box[0, 0] <= values.min()
+            and values.max() <= env.box[1, 0]
+        ):
             raise ValueError(f"each action must be in {self.single_action_space}")
 
         rewards = np.zeros(len(self._all))
@@ -189,11 +193,11 @@ class KernelVectorEnv(VectorEnv):
         infos: dict[str, Any] = {}
         if mode is not AutoresetMode.SAME_STEP:
             if self._waiting:
-                self._begin(env.params, self._ended)
+                self._begin(env.boxed_params(), self._ended)
             self._ended, self._waiting = flags[ENDED], ends > 0
         elif ends:
             infos = self._finals(flags[ENDED], success)
-            self._begin(env.params, flags[ENDED])
+            self._begin(env.boxed_params(), flags[ENDED])
             reported, steps = ~flags[ENDED, :count], count - ends
             success = success & reported
         if steps:

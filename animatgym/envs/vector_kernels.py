@@ -1,7 +1,8 @@
 """Many envs at once, on the kernels of one. Env i is lane i % 16 of block i // 16.
 
-`memory` is (blocks, words, 16), and `spare` has room for one block's state and then its action.
-`chosen` has a bool for each lane, and says which envs a call is for: the others stay as they are.
+`memory` is (blocks, words, 16), and `spare` has room for one block's state and action, or for its
+observation. `p` is boxed. `chosen` has a bool for each lane, and says which envs a call is for:
+the others stay as they are.
 """
 
 from __future__ import annotations
@@ -10,22 +11,22 @@ import functools
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
-from animatgym.envs.base import next_seed, observer
+from animatgym.envs.base import for_python, next_seed, observer
 from animatgym.envs.dynamics import Dynamics, episode
 from animatgym.lanes import (
     WIDTH,
     Kernel,
     Lanes,
-    Params,
     Rows,
     bits,
     cast,
     clip,
-    compiled,
     fields,
     kernel,
-    lane,
     lane_numbers,
     rows,
     where,
@@ -35,7 +36,6 @@ from animatgym.lanes import (
 TERMINATED, TRUNCATED, SUCCESS, STEPPED, ENDED = FLAGS = range(5)
 _ALL = 2**WIDTH - 1
 _next_seed = kernel(next_seed)
-_for_python = functools.partial(compiled, allocates=False)
 
 
 class VectorKernels(NamedTuple):
@@ -67,18 +67,38 @@ def _copy(source: Rows, target: Rows, words: int, lanes: Lanes) -> None:
         target[word] = where(lanes, source[word], target[word])
 
 
+@intrinsic
+def _transposed(typing: Any, source: Any) -> Any:
+    """16 Rows as a tuple of their columns. Four perfect shuffles transpose them."""
+    result, half = types.UniTuple(source.item, WIDTH), WIDTH // 2
+    order = ir.VectorType(ir.IntType(32), WIDTH)
+    zips = [order([first + j // 2 + WIDTH * (j % 2) for j in range(WIDTH)]) for first in (0, half)]
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        start = builder.bitcast(values[0], context.get_value_type(source.item).as_pointer())
+        square = [
+            builder.load(builder.gep(start, [order.element(i)]), align=1) for i in range(WIDTH)
+        ]
+        for _ in range(4):
+            pairs = zip(square[:half], square[half:], strict=True)
+            square = [builder.shuffle_vector(a, b, z) for a, b in pairs for z in zips]
+        return context.make_tuple(builder, result, square)
+
+    return result(source), emit
+
+
 @functools.cache
 def _across_elements(dynamics: Dynamics, dtype: type) -> Kernel:
     look, layout, words = observer(dynamics, dtype), dynamics.state, dynamics.state.itemsize // 4
 
-    @compiled
-    def observe(p: Params, chosen: Any, memory: Any, spare: Any, elements: Any, out: Any) -> None:
+    @for_python
+    def observe(p: Any, chosen: Any, memory: Any, spare: Any, elements: Any, out: Any) -> None:
         flat = out.reshape(len(out), -1)
         for i in range(len(out)):
             if chosen[i]:
                 for word in range(words):
                     rows(spare)[word] = memory[i // WIDTH, word, i % WIDTH]
-                look(p, fields(spare, layout), elements, flat[i])
+                look(p[0], fields(spare, layout), elements, flat[i])
 
     return observe
 
@@ -87,18 +107,30 @@ def _across_elements(dynamics: Dynamics, dtype: type) -> Kernel:
 def _across_envs(dynamics: Dynamics, dtype: type) -> Kernel:
     aim, sense, layout = dynamics.aim, dynamics.sense, dynamics.state
 
-    @compiled
-    def observe(p: Params, chosen: Any, memory: Any, spare: Any, elements: Any, out: Any) -> None:
-        flat = out.reshape(len(out), -1)
+    @for_python
+    def observe(p: Any, chosen: Any, memory: Any, spare: Any, elements: Any, out: Any) -> None:
+        flat, values = out.reshape(len(out), -1), spare.view(np.float32)
+        size, sensed = flat.shape[1], rows(values)
         for block in range(len(memory)):
             s, wanted = fields(memory[block], layout), bits(_lanes(chosen, block))
-            first = WIDTH * block
-            wanted &= (1 << min(WIDTH, len(out) - first)) - 1
-            for k in range(flat.shape[1] if wanted else 0):
-                value = cast(sense(p, s, aim(p, s, cast(elements[k], np.uint32))), dtype)
-                for j in range(WIDTH):
-                    if wanted >> j & 1:
-                        flat[np.uint64(first + j), k] = lane(value, j)
+            some = flat[WIDTH * block : WIDTH * (block + 1)]
+            wanted &= (1 << len(some)) - 1
+            if not wanted:
+                continue
+            for k in range(size):
+                element = cast(elements[k], np.uint32)
+                sensed[k] = cast(sense(p[0], s, aim(p[0], s, element)), np.float32)
+            if wanted == _ALL and size >= WIDTH:
+                for first in range(0, size, WIDTH):
+                    first = min(first, size - WIDTH)  # the last square overlaps the one before
+                    square = _transposed(sensed + first)
+                    for j in range(WIDTH):
+                        rows(some[j, first:])[0] = cast(square[j], dtype)
+            else:
+                for k in range(size):
+                    for j in range(len(some)):
+                        if wanted >> j & 1:
+                            some[j, k] = values[k, j]
 
     return observe
 
@@ -107,20 +139,20 @@ def _across_envs(dynamics: Dynamics, dtype: type) -> Kernel:
 def _episodes(dynamics: Dynamics) -> tuple[Kernel, Kernel]:
     (start, step), layout, words = episode(dynamics), dynamics.state, dynamics.state.itemsize // 4
 
-    @_for_python
-    def begin(p: Params, chosen: Any, memory: Any, spare: Any, seeds: Any, count: int) -> None:
+    @for_python
+    def begin(p: Any, chosen: Any, memory: Any, spare: Any, seeds: Any, count: int) -> None:
         for block in range(len(memory)):
             lanes, seed = _lanes(chosen, block), rows(seeds)[block]
             if bits(lanes):
-                start(p, fields(spare, layout), seed)
+                start(p[0], fields(spare, layout), seed)
                 rows(seeds)[block] = where(lanes, _next_seed(seed), seed)
                 # Lanes past the last env restart too, or they would run on for ever.
                 lanes |= lane_numbers() + WIDTH * block >= count
                 _copy(rows(spare), rows(memory[block]), words, lanes)
 
-    @_for_python
+    @for_python
     def advance(
-        p: Params,
+        p: Any,
         chosen: Any,
         memory: Any,
         spare: Any,
@@ -153,7 +185,7 @@ def _episodes(dynamics: Dynamics) -> tuple[Kernel, Kernel]:
             if shared:
                 _copy(state, rows(spare), words, ~lanes)
             s = fields(state, layout)
-            reward, terminated, truncated, success = step(p, s, action, limit)
+            reward, terminated, truncated, success = step(p[0], s, action, limit)
             if shared:
                 _copy(rows(spare), state, words, ~lanes)
 

@@ -1,0 +1,57 @@
+"""Each example runs on a small budget, with the real library."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+from animatgym.fused import fuse
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    def run(name, budget):
+        """The example's variables, and the mean returns that it printed."""
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", [name, str(budget)])
+        variables = runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        printed = re.findall(r"mean.return.([-.\de]+)", capsys.readouterr().out)
+        return variables, list(map(float, printed))
+
+    return run
+
+
+def test_ppo_gantry(run):
+    pytest.importorskip("stable_baselines3")
+    variables, returns = run("ppo_gantry.py", 2000)
+    assert variables["model"].num_timesteps >= 2000 and len(returns) == 2
+
+
+def test_cma_citrus(run):
+    _, (evolved, random) = run("cma_citrus.py", 20)
+    assert evolved > random
+
+
+def test_map_elites(run):
+    archive = run("map_elites.py", 10)[0]["archive"]
+    assert len(archive) > 30 and archive.stats.obj_max > 1
+
+
+def test_new_env(run):
+    variables, (evolved, random) = run("new_env.py", 30)
+    assert evolved > 0.8 > random
+    assert_fused(variables["gym"].make("Phototaxis-v0"), variables["encoding"])
+
+
+def test_new_controller(run):
+    variables, (evolved,) = run("new_controller.py", 30)
+    assert evolved > 0.9
+    assert_fused(variables["env"], variables["encoding"])
+
+
+def assert_fused(env, encoding):
+    assert fuse(env, encoding) is not None
