@@ -6,6 +6,7 @@ Each raises an AssertionError that says which promise was broken. Equal means bi
 from __future__ import annotations
 
 import copy
+import io
 import pickle
 import random
 import tempfile
@@ -28,9 +29,30 @@ from animatgym.rollout import as_seeds, episodes, step_by_step
 
 #: More than one row of lanes, and not a whole number of them.
 COUNT = WIDTH + 3
+
+
+def _through_pickle(original: Any) -> Any:
+    """Classes are passed round the pickle, so that they may be defined anywhere."""
+    stream, classes = io.BytesIO(), {}
+
+    class Writer(pickle.Pickler):
+        def persistent_id(self, value: Any) -> int | None:
+            if not isinstance(value, type):
+                return None
+            classes[id(value)] = value
+            return id(value)
+
+    class Reader(pickle.Unpickler):
+        def persistent_load(self, number: int) -> type:
+            return classes[number]
+
+    Writer(stream).dump(original)
+    return Reader(io.BytesIO(stream.getvalue())).load()
+
+
 _COPIES: dict[str, Callable[[Any], Any]] = {
     "a deep copy": copy.deepcopy,
-    "a pickle": lambda original: pickle.loads(pickle.dumps(original)),
+    "a pickle": _through_pickle,
 }
 
 

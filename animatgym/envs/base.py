@@ -215,8 +215,8 @@ class KernelEnv(gym.Env):
         return None if self._np_random_seed is None else np.random.default_rng(self._np_random_seed)
 
     def resume(self, params: Any, words: np.ndarray, seed: int) -> None:
-        """Take up an episode from its boxed parameters and the uint32 words of its state. The episode
-        after it will have this seed."""
+        """Take up an episode from its boxed parameters and the uint32 words of its state. The
+        episode after it will have this seed."""
         self._boxed, self._next_seed = params, seed
         self._memory = aligned(len(self._memory))
         self._memory.view(np.uint32)[: len(words)] = words[:, None]

@@ -1,5 +1,7 @@
 """Controllers on batches, the published checks, and `evaluate` as evolution strategies call it."""
 
+import pickle
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -62,7 +64,9 @@ def test_a_policy_drives_a_vector_env_as_it_does_each_env():
 
 def test_act_takes_any_array_and_refuses_mistakes_without_forgetting():
     env = gym.make(RETINA)
-    policy, twin = random_policy(env), random_policy(env)
+    policy = random_policy(env)
+    policy.act(np.zeros(32)), policy.reset()
+    twin = pickle.loads(pickle.dumps(policy))
     batch = np.random.default_rng(0).random((18, 32), np.float32)
     frozen, spoilt = batch.copy(), batch.copy()
     frozen.flags.writeable, spoilt[17, 31] = False, np.nan

@@ -75,6 +75,7 @@ def play(envs, steps=30, seed=3):
 def test_every_env_keeps_the_contract(id):
     assert type(gym.make_vec(id, 2)) is KernelVectorEnv
     check_env(id, reset_options=RESET_OPTIONS.get(id))
+    assert pickle.loads(pickle.dumps(gym.make(id))).spec.id == id
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)
