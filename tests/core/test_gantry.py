@@ -20,7 +20,7 @@ def film(env, seed, steps):
     """(steps, 1600) grey levels from a robot that stands still, and what each pixel looks at."""
     frames = [env.reset(seed=seed, options=FACING_THE_SHAPES)[0]]
     frames += [env.step(STILL)[0] for _ in range(steps - 1)]
-    return np.reshape(frames, (steps, -1)) / 17, plain.view(plain.layout_of(env)).ravel()
+    return np.reshape(frames, (steps, -1)) / 17, plain.view(env).ravel()
 
 
 @pytest.mark.parametrize("speed", [1, 2.5])
@@ -58,15 +58,17 @@ def test_the_length_of_an_episode_follows_the_speed(speed, steps):
     assert gantry(speed=speed, steps=200).steps == steps
 
 
-def test_camera_geometry(rng):
+@pytest.mark.parametrize("height", [10, 4])
+def test_camera_geometry(height, rng):
     quiet = {"shape_level": 0, "wall_level": 0, "above_level": 0, "pixel_noise": 0}
+    quiet["camera_height"] = height
     envs = [gantry(**quiet | {f"{name}_level": 15}) for name in ("wall", "above", "shape")]
     wrong, counts = 0, np.zeros(3)
     for seed in range(40):
         heading = rng.uniform(0, math.tau) if seed % 2 else rng.uniform(1, 2)
         pose = {"x": rng.uniform(6, 144), "y": rng.uniform(6, 94), "heading": heading}
         lit = np.array([env.reset(seed=seed, options=pose)[0][..., 0] > 0 for env in envs])
-        view = plain.view(plain.layout_of(envs[0]))
+        view = plain.view(envs[0])
         shown = lit.any(axis=0) | (view == plain.SHAPE)  # a random level can round to black
         wrong += ((lit != (view == np.arange(3)[:, None, None])) & shown).sum()
         counts += lit.sum(axis=(1, 2))
@@ -84,7 +86,7 @@ def test_chosen_pixels_are_those_of_the_image(rng):
 
 
 def test_layouts_are_uniform_and_independent():
-    env, layouts = gantry(pixels=[(0, 0)]), []
+    env, layouts = gantry(pixels=[(0, 0)], separation=50), []
     for seed in range(2000):
         env.reset(seed=seed)
         layouts.append(plain.layout_of(env))

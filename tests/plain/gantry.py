@@ -24,7 +24,7 @@ def move(layout, wheels, action, top_speed):
     return layout | {"x": x, "y": y, "heading": heading}, np.array([left, right])
 
 
-def seen(layout, row, column):
+def seen(layout, camera_height, row, column):
     """What the ray through the middle of a pixel meets first."""
     focus = 20 / math.tan(math.radians(39 / 2))
     bearing = layout["heading"] - math.atan((column - 19.5) / focus)
@@ -32,7 +32,8 @@ def seen(layout, row, column):
     to_side = ((150 if dx > 0 else 0) - layout["x"]) / dx
     to_end = ((100 if dy > 0 else 0) - layout["y"]) / dy
     far = min(to_side, to_end)
-    x, z = layout["x"] + far * dx, 10 + far * (19.5 - row) / math.hypot(focus, column - 19.5)
+    x = layout["x"] + far * dx
+    z = camera_height + far * (19.5 - row) / math.hypot(focus, column - 19.5)
     if z > 25:
         return ABOVE
     if z > 0 and dy > 0 and to_end < to_side:
@@ -43,8 +44,9 @@ def seen(layout, row, column):
     return WALL
 
 
-def view(layout):
-    return np.array([[seen(layout, row, column) for column in range(40)] for row in range(40)])
+def view(env):
+    where = layout_of(env), float(env.unwrapped.params["camera_height"])
+    return np.array([[seen(*where, row, column) for column in range(40)] for row in range(40)])
 
 
 def layout_of(env):

@@ -8,15 +8,17 @@ BRIGHT = 13.5 / 15  # between the brightest wall and the darkest shape
 class Script:
     """Turns on the spot until `target` sees something, and then drives at it."""
 
-    def __init__(self, pixels=None):
-        self.pixels = pixels and np.array(pixels)
+    def __init__(self, retina):
+        """`retina` is two rows of pixels, in order. In an image, it reads the whole of both."""
+        self.pixels = np.array(retina)
 
     def reset(self):
         self.turning = 1
 
     def act(self, observation):
-        if self.pixels is None:
-            columns, (upper, lower) = np.arange(40), observation[[15, 22], :, 0] / 255 > BRIGHT
+        if observation.ndim == 3:
+            columns = np.arange(40)
+            upper, lower = observation[self.pixels[[0, -1], 0], :, 0] / 255 > BRIGHT
         else:
             columns = self.pixels[: len(self.pixels) // 2, 1]
             upper, lower = observation.reshape(2, -1) > BRIGHT

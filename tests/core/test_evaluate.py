@@ -1,0 +1,166 @@
+"""`evaluate`, `score` and tasks."""
+
+import dataclasses
+import os
+import random
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import animatgym as ag
+from animatgym.controllers import CiTRuS, GasNet
+from animatgym.evolve import TASKS, run_trials, unseen_seeds, workers
+
+GANTRY = ag.get_task("gantry")
+
+
+def test_workers_order_and_batch_size_do_not_matter(rng):
+    genomes = [GANTRY.encoding(nodes=n).sample(rng) for n in rng.integers(4, 40, 300).tolist()]
+    encoding, order = GANTRY.encoding(), rng.permutation(300)
+    expected = ag.evaluate(GANTRY, encoding, genomes, workers=1)
+    assert len(set(expected)) > 100
+    for count in (2, 3, 64, None):
+        assert (ag.evaluate(GANTRY, encoding, genomes, workers=count) == expected).all()
+    assert (ag.evaluate(GANTRY, encoding, (genomes[i] for i in order)) == expected[order]).all()
+    assert [ag.evaluate(GANTRY, encoding, [genome])[0] for genome in genomes] == expected.tolist()
+    assert (ag.evaluate(GANTRY, encoding, genomes, seed=1) != expected).sum() > 100
+    assert ag.evaluate(GANTRY, encoding, []).shape == (0,)
+
+
+def test_a_trial_does_not_depend_on_its_lane_or_its_neighbours(rng):
+    encoding, order = GANTRY.encoding(), rng.permutation(37)
+    genomes = [encoding.sample(rng) for _ in range(30)]
+    expected = run_trials(GANTRY, encoding, genomes, range(37)).returns
+    for seeds in (order, order[:1], order[:17]):
+        assert (run_trials(GANTRY, encoding, genomes, seeds).returns == expected[:, seeds]).all()
+
+
+def test_other_processes_give_the_same_fitness(rng, monkeypatch):
+    monkeypatch.setattr(workers, "START_SECONDS", 0)
+    monkeypatch.setattr(workers, "SEND_SECONDS", 0)
+
+    class Local(gym.Wrapper):  # which no other process can import
+        def step(self, action):
+            *rest, info = super().step(action)
+            return *rest, info | {"process": os.getpid()}
+
+    task = ag.Task(lambda: Local(gym.make("CartPole-v1")), trials=2)
+    encoding = task.encoding(motors="direct")
+    genomes = [encoding.sample(rng) for _ in range(9)]
+    (alone, here), (shared, there) = (
+        ag.evaluate(task, encoding, genomes, workers=n, measures=["process"]) for n in (1, 2)
+    )
+    assert (alone == shared).all() and alone.std() > 0
+    assert (here == os.getpid()).all() and (there != os.getpid()).any()
+
+
+def test_measures_are_the_same_fused_and_unfused(rng):
+    wrapped = dataclasses.replace(GANTRY, env=lambda: gym.Wrapper(GANTRY.make()), trials=3)
+    tasks, encoding = (dataclasses.replace(GANTRY, trials=3), wrapped), GANTRY.encoding()
+    genomes = [encoding.sample(rng) for _ in range(12)]
+    fused, unfused = (
+        np.column_stack(ag.evaluate(t, encoding, genomes, workers=1, measures=["x", "step"]))
+        for t in tasks
+    )
+    assert (fused == unfused).all() and fused.std(axis=0).all()
+
+
+@pytest.mark.parametrize("kind", [CiTRuS, lambda env: GasNet(env, wiring="full", motors="direct")])
+def test_genomes_as_evolution_strategies_hand_them_over(kind, rng):
+    encoding = kind(gym.make("animatgym/Pattern-v0"))
+    wild = rng.normal(size=(40, encoding.size)).astype(np.float32).astype(float)
+    expected = ag.evaluate("pattern-10-4", encoding, wild.clip(-1, 1))
+    assert len(set(expected)) > 2
+    frozen, original = np.broadcast_to(wild, wild.shape), wild.copy()
+    strided = wild.repeat(2, axis=1)[:, ::2]
+    forms = wild, wild.tolist(), list(wild), np.float32(wild), np.asfortranarray(wild)
+    for genomes in (*forms, frozen, strided, list(strided), tuple(frozen)):
+        assert (ag.evaluate("pattern-10-4", encoding, genomes) == expected).all()
+        policy = encoding.build(genomes[0])
+        assert ag.score("pattern-10-4", policy, 1).mean_return == expected[0]
+    assert (wild == original).all()
+    for bad in (wild * np.nan, wild * np.inf, wild[:, 1:], wild[0]):
+        with pytest.raises(ValueError, match="genome"):
+            ag.evaluate("pattern-10-4", encoding, bad)
+
+
+def test_integer_genomes_of_any_dtype_and_layout(rng):
+    encoding = GANTRY.encoding()
+    genomes = np.array([encoding.sample(rng) for _ in range(10)])
+    expected = ag.evaluate(GANTRY, encoding, genomes)
+    forms = np.uint8(genomes), np.float32(genomes), np.asfortranarray(genomes), genomes.tolist()
+    for form in (*forms, list(np.asfortranarray(genomes)), np.broadcast_to(genomes, genomes.shape)):
+        assert (ag.evaluate(GANTRY, encoding, form) == expected).all()
+
+
+@pytest.mark.parametrize(
+    ("genome", "cause"),
+    [
+        (np.zeros((14, 18), int), "shape"),
+        (np.zeros((3, 19), int), "shape"),
+        (np.zeros((1001, 19), int), "shape"),
+        (np.zeros(266, int), "shape"),
+        (None, "shape"),
+        (np.full((14, 19), 100), r"0\.\.99"),
+        (np.full((14, 19), -1), r"0\.\.99"),
+        (np.full((14, 19), 0.5), "whole"),
+        (np.full((14, 19), np.nan), "NaN"),
+        (np.full((14, 19), "1"), "numbers"),
+    ],
+)
+def test_a_bad_genome_is_refused_on_every_path(genome, cause, rng):
+    encoding = GANTRY.encoding()
+    population = [encoding.sample(rng)] * 99 + [genome]
+    for use in (
+        lambda: encoding.build(genome),
+        lambda: encoding.mutate(genome, rng),
+        lambda: ag.evaluate(GANTRY, encoding, population, workers=2),
+        lambda: ag.evolve.GridGA(GANTRY, encoding, population=population),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            use()
+
+
+def test_bad_names_and_options_are_named_in_one_line(rng):
+    encoding = GANTRY.encoding()
+    genomes = [encoding.sample(rng)]
+    never = dataclasses.replace(GANTRY, fitness=lambda returns, nodes: np.nan)
+    for cause, use in {
+        "gantyr": lambda: ag.get_task("gantyr"),
+        "gasnett": lambda: GANTRY.encoding("gasnett"),
+        "gnot": lambda: GANTRY.encoding(variant="gnot"),
+        "colour": lambda: GANTRY.encoding(colour=1),
+        "wiring": lambda: GANTRY.encoding(wiring="none"),
+        "motors": lambda: GANTRY.encoding(motors=2),
+        "nodes": lambda: GANTRY.encoding(nodes=10**6),
+        "mutation_rate": lambda: GANTRY.encoding(mutation_rate=2),
+        "trials": lambda: ag.Task("CartPole-v1", trials=0),
+        "workers": lambda: ag.evaluate(GANTRY, encoding, genomes, workers=0),
+        "seed": lambda: ag.evaluate(GANTRY, encoding, genomes, seed=-1),
+        "measure": lambda: ag.evaluate(GANTRY, encoding, genomes, measures=["z"]),
+        "observation space": lambda: ag.evaluate("pattern-10-4", encoding, genomes),
+        "NaN": lambda: ag.evaluate(never, encoding, genomes),
+    }.items():
+        with pytest.raises(ValueError, match=cause) as error:
+            use()
+        assert "\n" not in str(error.value)
+
+
+@pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)
+def test_training_trials_are_distinct_balanced_and_never_unseen(task):
+    seeds = np.array([task.seeds(seed) for seed in range(50)])
+    assert len(np.unique(seeds)) == 50 * task.trials and not (seeds[:, 0] % 4).any()
+    with pytest.raises(ValueError, match="seed"):
+        task.seeds(unseen_seeds(1)[0] // task.stride)
+
+
+def test_a_run_leaves_the_global_generators_alone(rng):
+    before = random.getstate(), np.random.get_state()[1].tolist(), np.random.get_state()[2]
+    encoding = GANTRY.encoding()
+    ag.evaluate(GANTRY, encoding, [encoding.mutate(encoding.sample(rng), rng)])
+    assert (
+        random.getstate(),
+        np.random.get_state()[1].tolist(),
+        np.random.get_state()[2],
+    ) == before
