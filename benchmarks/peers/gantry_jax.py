@@ -13,6 +13,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+#: Set these before JAX starts. The second compiles a whole loop as one kernel, which is several
+#: times faster than the default, provided that the loop holds no matrix product.
+XLA_FLAGS = (
+    "--xla_cpu_prefer_vector_width=512 "
+    "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000000"
+)
+
 U = np.uint32
 PITCH = math.tan(math.radians(39) / 2) / 20
 
@@ -23,6 +30,7 @@ class Arena(NamedTuple):
     steps: int
     top_speed: float
     reach: float
+    camera_height: float
     shape_level: float
     wall_level: float
     above_level: float
@@ -74,7 +82,7 @@ def _cos_sin(turns: jax.Array) -> tuple[jax.Array, jax.Array]:
 def _camera(arena: Arena, layout: dict[str, jax.Array], pixels: jax.Array) -> Callable[..., Any]:
     pixels = pixels[:, None]
     rightward, upward = (pixels % 40 - 19.5) * PITCH, (19.5 - pixels // 40) * PITCH
-    clears = jnp.where(upward > 0, 15 / upward, 1e6)
+    clears = jnp.where(upward > 0, (25 - arena.camera_height) / upward, 1e6)
     own = _fold(layout["pixel_key"], pixels.astype(U))
     phase = (jnp.floor(_unit(own) * arena.level_steps) + 0.5) / arena.level_steps
     levels = layout["level_key"] ^ (own & layout["own_levels"])
@@ -82,7 +90,7 @@ def _camera(arena: Arena, layout: dict[str, jax.Array], pixels: jax.Array) -> Ca
     def sense(step: Any, x: Any, y: Any, cos: Any, sin: Any) -> jax.Array:
         dx, dy = cos + rightward * sin, sin - rightward * cos
         depth = (100 - y) / dy
-        across, z = x + depth * dx, 10 + depth * upward
+        across, z = x + depth * dx, arena.camera_height + depth * upward
         slanted = abs(across - layout["triangle_x"]) * layout["slope"] + z
         upright = 2 * abs(across - layout["rectangle_x"]) < layout["rectangle_width"]
         shape = (slanted < layout["triangle_height"]) | upright & (z < layout["rectangle_height"])

@@ -1,0 +1,124 @@
+"""GasNets on the gantry: `evaluate` beside JAX, on two cores, inside the grid GA, by variant."""
+
+import functools
+import itertools
+import json
+import os
+import subprocess
+import sys
+from typing import Any
+
+import numpy as np
+
+import animatgym as ag
+from animatgym.controllers.gasnet import VARIANTS
+from animatgym.evolve import GridGA
+from benchmarks.common import Row, seconds, table
+
+TASK = ag.get_task("gantry")
+RATE = "evaluations/s"
+AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2"}
+
+
+def _random(count: int, **options: Any) -> tuple[ag.Encoding, list[np.ndarray]]:
+    encoding, rng = TASK.encoding(**options), np.random.default_rng(0)
+    return encoding, [encoding.sample(rng) for _ in range(count)]
+
+
+def _job(encoding: ag.Encoding, genomes: Any, workers: int = 1) -> Any:
+    return functools.partial(ag.evaluate, TASK, encoding, genomes, workers=workers)
+
+
+def _evolved(generations: int) -> GridGA:
+    method = GridGA(TASK, TASK.encoding(), seed=0)
+    for _ in itertools.islice(method, generations):
+        pass
+    return method
+
+
+def _against_jax(what: str, genomes: Any, target: float, large: bool = False) -> Row:
+    from benchmarks.peers.gasnet_jax import evaluator  # only in the process on one core
+
+    ours = _job(TASK.encoding(), genomes)
+    layouts = [False, True] if large else [False]
+    peers = [evaluator(TASK.make(), TASK.seeds(0), genomes, batched=layout) for layout in layouts]
+    for peer in peers:
+        # Its tanh rounds differently, which sends chaotic networks along other paths: a few of the
+        # small ones, and most of the large.
+        a, b = peer(), ours()
+        agrees = np.corrcoef(a, b)[0, 1] > 0.85 if large else np.median(abs(a - b)) < 1e-4
+        assert agrees, f"the peer disagrees on {what}"
+    mine, *theirs = seconds(ours, *peers)
+    return Row(what, len(genomes) / mine, RATE, "JAX", len(genomes) / min(theirs), target)
+
+
+def _on_one_core(avx2: bool) -> list[Row]:
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])  # before JAX sizes its thread pool
+    genomes = _random(10_000)[1]
+    if avx2:
+        return [_against_jax("random 14-node GasNets, AVX2 only", genomes[:1000], 3)]
+    return [
+        _against_jax("random 14-node GasNets, one core", genomes[:1000], 6),
+        _against_jax("GasNets after 1,500 generations", _evolved(1500).population * 5, 3),
+        _against_jax("random 100-node GasNets", _random(64, nodes=100)[1], 2, large=True),
+        *(_against_jax(f"a population of {n:,}", genomes[:n], 2) for n in (1, 10, 100, 10_000)),
+    ]
+
+
+def _in_new_process(avx2: bool) -> list[Row]:
+    """Both compilers read their settings once, when they start."""
+    from benchmarks.peers.gantry_jax import XLA_FLAGS
+
+    flags = (
+        XLA_FLAGS.replace("width=512", "width=256 --xla_cpu_max_isa=AVX2") if avx2 else XLA_FLAGS
+    )
+    settings = {"XLA_FLAGS": flags, "JAX_PLATFORMS": "cpu", **(AVX2 if avx2 else {})}
+    command = [sys.executable, "-m", "benchmarks.evaluate", "avx2" if avx2 else "native"]
+    output = subprocess.check_output(command, env=os.environ | settings)
+    return [Row(*row) for row in json.loads(output)]
+
+
+def _two_workers() -> Row:
+    encoding, genomes = _random(10_000)
+    two, one = (10_000 / t for t in seconds(*(_job(encoding, genomes, n) for n in (2, 1))))
+    return Row("random 14-node GasNets, two workers", two, RATE, "one worker", one, 1.8)
+
+
+def _whole_ga(start: int, generations: int = 30, rounds: int = 5) -> Row:
+    """Every round repeats the same generations. Compiled children are gone before Python can see
+    them, so a child of each member of each generation stands in for the genomes that it met."""
+    method, rng = _evolved(start), np.random.default_rng(0)
+    copies = [GridGA(TASK, method.encoding, seed=0) for _ in range(rounds + 1)]
+    for copy in copies:
+        copy.restore(method.state())
+    children = []
+    for _ in itertools.islice(method, generations):
+        children += method.encoding.offspring(method.population, rng, np.ones(100))
+    whole, alone = seconds(
+        lambda: list(itertools.islice(copies.pop(), generations)),
+        _job(method.encoding, children),
+        rounds=rounds,
+    )
+    what = f"the whole grid GA from generation {start:,}"
+    return Row(what, len(children) / whole, RATE, "evaluate", len(children) / alone, 0.8)
+
+
+def _variants(count: int = 1000) -> list[Row]:
+    times = seconds(*(_job(*_random(count, variant=variant)) for variant in VARIANTS))
+    rates = {variant: count / time for variant, time in zip(VARIANTS, times, strict=True)}
+    gnet = rates.pop("gnet")
+    return [
+        Row(
+            f"random {name} networks", rate, RATE, "gnet", gnet, 1 / (3 if name == "power" else 1.5)
+        )
+        for name, rate in rates.items()
+    ]
+
+
+def measure() -> list[Row]:
+    beside_jax = [*_in_new_process(avx2=False), *_in_new_process(avx2=True)]
+    return [*beside_jax, _two_workers(), _whole_ga(1), _whole_ga(1500), *_variants()]
+
+
+if __name__ == "__main__":
+    print(json.dumps(_on_one_core(sys.argv[1] == "avx2")) if sys.argv[1:] else table(measure()))
