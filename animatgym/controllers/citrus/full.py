@@ -81,10 +81,10 @@ class FullyConnected(FlatEncoding):
                 raise ValueError(f"inputs must list elements of the observation, not {inputs!r}")
             inputs = [checks.whole("an element of inputs", k, 0, last) for k in inputs]
         self.options |= {"nodes": n, "inputs": inputs}
-        self._elements = np.arange(last + 1) if inputs is None else np.array(inputs, np.int64)
+        self.elements = np.arange(last + 1) if inputs is None else np.array(inputs, np.int64)
 
         #: The nodes and the inputs.
-        self.sources = sources = n + len(self._elements)
+        self.sources = sources = n + len(self.elements)
         self.sums = 2 * n if self.products else n
         self._pairs = sources * (sources + 3) // 2 if self.products else sources
         if self.sums * self._pairs > MAX_WEIGHTS:
@@ -113,8 +113,8 @@ class FullyConnected(FlatEncoding):
     def workspace(self, length: int) -> Workspace:
         blocks = -(-self.sums // dense.BLOCK)
         weights = np.zeros((blocks, self._pairs, dense.BLOCK), np.float32)
-        net = np.zeros(1, SIZES), np.zeros(self.nodes, NODE), weights, self._elements, np.zeros(6)
-        return Workspace(net, len(self._elements), int(self.params["memory"]))
+        net = np.zeros(1, SIZES), np.zeros(self.nodes, NODE), weights, self.elements, np.zeros(6)
+        return Workspace(net, len(self.elements), int(self.params["memory"]))
 
 
 class CiTRuS(FullyConnected):

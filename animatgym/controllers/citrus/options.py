@@ -52,7 +52,10 @@ def default_nodes(outputs: int) -> int:
 
 def parameter(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
     """One number, or an array of this shape, as the latter."""
-    array = np.asarray(value)
+    try:
+        array = np.asarray(value)
+    except ValueError:  # rows of different lengths
+        array = np.asarray(None)
     if array.dtype.kind not in "iuf" or array.shape not in ((), shape):
         raise ValueError(f"{name} must be one number, or numbers of shape {shape}")
     if not (np.abs(array) <= LARGEST).all():
@@ -74,5 +77,6 @@ def count_nodes(nodes: Any, given: Mapping[str, Any], env: HasSpaces) -> int:
     """`nodes`, or else the length of the first parameter that is an array."""
     outputs = Actions(getattr(env, "single_action_space", env.action_space)).size
     if nodes is None:
-        nodes = next((len(value) for value in given.values() if np.ndim(value)), outputs)
+        arrays = (np.array(value, object) for value in given.values())
+        nodes = next((len(array) for array in arrays if array.ndim), outputs)
     return checks.whole("nodes", nodes, outputs, MAX_NODES)
