@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from animatgym.views.episode import Episode, Panel, Update, still
 from animatgym.views.generic import spaced
 from animatgym.views.style import (
     BLUE,
+    GREY,
     INK,
     ORANGE,
     PALE,
@@ -26,13 +28,14 @@ from animatgym.views.style import (
     SKY,
     blank,
     key,
+    legend,
     some_of,
     styled,
 )
 
-MAX_NEURONS, MAX_CONES, MAX_ROWS = 1000, 8, 150
+MAX_NEURONS, MAX_CONES, MAX_ROWS = 1000, 6, 150
 #: An episode is drawn for at most this many ms, and this many ms times neurons and links.
-MAX_TIME, MAX_WORK = 25_000, 10**9
+MAX_TIME, MAX_WORK = 25_000, 3 * 10**9
 KINDS = {
     SENSOR: ("sensors", BLUE, "D"),
     INTERNEURON: ("interneurons", INK, "o"),
@@ -67,6 +70,19 @@ def _far_apart(places: np.ndarray, most: int) -> list[int]:
     return chosen
 
 
+def _box(ax: Any, points: np.ndarray) -> None:
+    """The box as the only axes, in a view that just holds these points."""
+    for axis, a, b in itertools.product(range(3), (-1, 1), (-1, 1)):
+        ax.plot(*np.roll([[-1, 1], [a, a], [b, b]], axis, axis=0), c=GREY, lw=0.7, zorder=0)
+    for name, place in {"x": (0, -1.5, -1.1), "y": (1.4, 0, -1.1), "z": (-1.2, -1.2, 0)}.items():
+        ax.text(*place, name, ha="center", va="center", zorder=5)
+    low, high = points.min(axis=0), points.max(axis=0)
+    ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), zlim=(low[2], high[2]))
+    ax.set_box_aspect(high - low, zoom=1.15)
+    ax.view_init(16, -66)
+    ax.set_axis_off()
+
+
 def network(part: FigureBase, policy: Policy) -> None:
     """The neurons, and the cones of a few: all of them would fill the box."""
     anatomy = policy.anatomy
@@ -74,36 +90,32 @@ def network(part: FigureBase, policy: Policy) -> None:
     coned = np.flatnonzero(anatomy.axons.lengths + anatomy.dendrites.lengths > 0)
     chosen = coned[_far_apart(anatomy.positions[coned], MAX_CONES)]
     keys: list[Any] = []
-    reach = 1.0
+    extremes = [np.array([[-1, -1, -1], [1, 1, 1]])]
     for name, cones, colour in (
         ("dendrite", anatomy.dendrites, SKY),
         ("axon", anatomy.axons, ORANGE),
     ):
         some = chosen[cones.lengths[chosen] > 0]
         if len(some):
-            faces = _faces(anatomy.positions[some], cones._make(x[some] for x in cones))
+            faces = _faces(anatomy.positions[some], Cones._make(x[some] for x in cones))
             ax.add_collection3d(Poly3DCollection(faces, fc=colour, ec=colour, lw=0.2, alpha=0.25))
             ax.plot(*np.insert(faces[:, 1:], 2, np.nan, axis=1).reshape(-1, 3).T, c=colour, lw=0.8)
-            reach = max(reach, np.abs(faces).max())
+            extremes.append(faces.reshape(-1, 3))
             keys.append(Patch(fc=colour, alpha=0.5, label=f"{name} cone"))
     shown = np.random.default_rng(0).permutation(len(anatomy))[:MAX_NEURONS]
-    size = np.clip(1200 / max(len(shown), 1), 2, 14)
+    size = np.clip(1200 / max(len(shown), 1), 2, 16)
     for kind, (name, colour, marker) in KINDS.items():
         places = anatomy.positions[shown[anatomy.kinds[shown] == kind]]
-        ax.scatter(*places.T, s=size, c=colour, marker=marker, linewidths=0, zorder=4)
+        ax.scatter(
+            *places.T, s=size, c=colour, marker=marker, linewidths=0, zorder=4, depthshade=False
+        )
         keys.append(key(f"{name}: {(anatomy.kinds == kind).sum():,}", colour, marker, ms=4))
-    for name in "xyz":
-        ax.set(**{f"{name}lim": (-reach, reach), f"{name}ticks": [-1, 0, 1]})
-        axis = getattr(ax, f"{name}axis")
-        axis.set_label_text(name)
-        axis.labelpad = -8
-        axis.set_pane_color("white")
-    ax.tick_params(pad=-3)
-    ax.set_box_aspect((1, 1, 1), zoom=0.97)
-    ax.view_init(18, -62)
-    title = f"Brain: {len(anatomy.links):,} links" + some_of(len(shown), len(anatomy), "neurons")
-    ax.set_title(title + (f", cones of {len(chosen)} neurons" if len(chosen) < len(coned) else ""))
-    part.legend(handles=keys, loc="outside right center", handlelength=1.2)
+    _box(ax, np.vstack(extremes))
+    title = "Brain in the box \N{MINUS SIGN}1 to 1" + some_of(len(shown), len(anatomy), "neurons")
+    cones_of = f"the cones of {len(chosen)} of {len(coned):,} neurons are drawn"
+    ax.set_title(title, loc="center")
+    ax.text2D(0, 0, f"{len(anatomy.links):,} links; {cones_of}", size=8, transform=ax.transAxes)
+    legend(ax, keys)
 
 
 def _anatomy(part: FigureBase, episode: Episode) -> Update:
@@ -130,8 +142,7 @@ def _raster(part: FigureBase, episode: Episode) -> Update:
     ax.set_yticks(list(ticks), list(ticks.values()))
     ax.tick_params(axis="y", length=0)
     ax.set_ylim(max(len(order), 1) - 0.5, -0.5)
-    title = f"Spikes: {len(spikes.times):,}, a row for each neuron"
-    ax.set_title(title + some_of(len(order), len(kinds), "shown"))
+    ax.set_title("Spikes" + some_of(len(order), len(kinds), "neurons"))
     return traces.timeline(ax, episode.steps, seconds, "time (s)")
 
 
@@ -140,7 +151,7 @@ def _ticks(x: np.ndarray, y: np.ndarray, colour: str) -> LineCollection:
     points = np.column_stack([x, y - 0.4, x, y + 0.4, x, np.full(len(x), np.nan)])
     pieces = np.array_split(points, len(points) // 2000 + 1)
     lines = [piece.reshape(-1, 2) for piece in pieces]
-    return LineCollection(lines, colors=colour, linewidths=0.2, snap=False, rasterized=True)
+    return LineCollection(lines, colors=colour, linewidths=0.35, snap=False, rasterized=True)
 
 
 def _slices(part: FigureBase, cppn: CPPN, outputs: Sequence[str], heights: Sequence[float]) -> None:
@@ -150,7 +161,9 @@ def _slices(part: FigureBase, cppn: CPPN, outputs: Sequence[str], heights: Seque
         values = cppn(np.column_stack([x.ravel(), y.ravel(), np.full(x.size, z)]))
         for ax, name in zip(axes, outputs, strict=True):
             pattern = np.nan_to_num(values[:, OUTPUTS.index(name)]).clip(-1, 1).reshape(x.shape)
-            image = ax.imshow(pattern, "PuOr_r", vmin=-1, vmax=1, origin="lower", extent=[-1, 1] * 2)
+            image = ax.imshow(
+                pattern, "PuOr_r", vmin=-1, vmax=1, origin="lower", extent=[-1, 1] * 2
+            )
             ax.set(xticks=[], yticks=[])
             ax.spines[:].set(visible=True, linewidth=0.5)
         axes[0].set_ylabel(f"z = {z:g}".replace("-", "\N{MINUS SIGN}"), size=8)
@@ -158,8 +171,9 @@ def _slices(part: FigureBase, cppn: CPPN, outputs: Sequence[str], heights: Seque
         ax.set_title(name.replace("_", "\n"), loc="center", size=8)
     part.colorbar(image, ax=grid, ticks=[-1, 0, 1], pad=0.01, aspect=8 * len(heights), shrink=0.9)
     part.supxlabel(
-        "Slices of the CPPN's outputs: x runs to the right and y upwards, from \N{MINUS SIGN}1 to 1",
+        "The CPPN's outputs in slices: x to the right and y upwards, from \N{MINUS SIGN}1 to 1",
         size=9,
+        wrap=True,
     )
 
 
@@ -182,11 +196,11 @@ def cppn_figure(
         raise ValueError("outputs must be a list of names, and heights a list of numbers")
     columns = checks.whole("the number of outputs", len(outputs), 1, len(OUTPUTS))
     rows = checks.whole("the number of heights", len(heights), 1, 20)
-    figure = blank(max(0.72 * columns + 1, 5), 0.72 * rows + 0.7)
+    figure = blank(max(0.8 * columns + 1.1, 2.6), 0.8 * rows + 0.9)
     names = [checks.one_of("output", name, OUTPUTS) for name in outputs]
     _slices(figure, cppn, names, [checks.real("a height", z, -1, 1) for z in heights])
     return figure
 
 
-RUNNING, ACTIVITY = Panel(_anatomy, 4.7, 3.6), [Panel(_raster, 4.9, 3.6)]
+NETWORK, ACTIVITY = Panel(_anatomy, 5.2, 3.6), [Panel(_raster, 4.4, 3.6)]
 SLICES = [Panel(_cppn, 9.6, 2.8)]

@@ -11,7 +11,7 @@ import gymnasium as gym
 from matplotlib.artist import Artist
 from matplotlib.figure import FigureBase
 
-MAX_FRAMES = 120
+MAX_FRAMES = 256
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Episode:
     brain: list[Any] = field(default_factory=list)  # by moment
     actions: list[Any] = field(default_factory=list)  # by step
     rewards: list[float] = field(default_factory=list)  # by step
-    #: The moments that an animation shows, each with what `Probes.frame` gave.
+    #: The moments that an animation can show, each with what `Probes.frame` gave.
     frames: dict[int, Any] = field(default_factory=dict)
     ended: bool = False
     success: bool = False
@@ -32,6 +32,11 @@ class Episode:
     @property
     def steps(self) -> int:
         return len(self.rewards)
+
+    def moments(self, most: int) -> list[int]:
+        """At most so many evenly spaced frames from the start, and then the last one."""
+        *earlier, last = self.frames
+        return [*earlier[:: -(-len(earlier) // most)], last]
 
 
 #: Sets a panel's moving parts to a moment and returns them, always the same ones, lowest first.
@@ -74,7 +79,9 @@ def record(env: gym.Env, policy: Any, seed: int, steps: int, probes: Probes) -> 
             stride *= 2
             episode.frames = {t: x for t, x in episode.frames.items() if t % stride == 0}
         if last or moment % stride == 0:
-            episode.frames[moment] = probes.frame()
+            # If there was no frame at first, there is no use in asking again.
+            blank = moment > 0 and episode.frames[0] is None
+            episode.frames[moment] = None if blank else probes.frame()
         if last:
             return episode
         action = policy.act(observation)

@@ -16,18 +16,19 @@ from matplotlib.figure import Figure, FigureBase
 from animatgym import checks, files
 from animatgym.controllers import Encoding
 from animatgym.controllers.bib import BIBController
+from animatgym.controllers.citrus import CiTRuSController
 from animatgym.controllers.gasnet import GasNetController
 from animatgym.envs.feed import FeedGrid
 from animatgym.envs.gantry import Gantry
 from animatgym.envs.pattern import Pattern
 from animatgym.evolve import Task, get_task
 from animatgym.rollout import check_fit
-from animatgym.views import bib, gasnet, generic, gif, worlds
-from animatgym.views.episode import Episode, Panel, Probes, Update, record
+from animatgym.views import bib, citrus, gasnet, generic, gif, worlds
+from animatgym.views.episode import MAX_FRAMES, Episode, Panel, Probes, Update, record
 from animatgym.views.style import blank, styled
 
 STEPS, MAX_STEPS = 2000, 100_000
-WIDTH, HEADING = 9.6, 0.3  # inches
+WIDTH, HEADING = 9.6, 0.35  # inches
 PNG_DPI = 200
 
 Where = Task | str | gym.Env | None
@@ -42,7 +43,7 @@ class _World(NamedTuple):
 
 class _Brain(NamedTuple):
     probe: Callable[[Any], Any]
-    rows: Sequence[Row]
+    rows: Sequence[Row]  # the network's panel comes first
     activity: Row
     network: Callable[[FigureBase, Any], None] | None = None
     steps: int = STEPS
@@ -59,7 +60,7 @@ def _world(env: gym.Env) -> _World:
     plain = _World(lambda seen: generic.sample(env.observation_space, seen), generic.WORLD)
     if env.render_mode != "rgb_array":
         return plain
-    return _World(plain.probe, [generic.RENDERED, *plain.row], lambda: generic.render(env))
+    return plain._replace(frame=lambda: generic.render(env))
 
 
 def _brain(policy: Any) -> _Brain:
@@ -69,10 +70,13 @@ def _brain(policy: Any) -> _Brain:
             "get one from `animatgym.load` or an encoding's `build`"
         )
     if isinstance(policy, GasNetController):
-        rows = [[gasnet.RUNNING, *gasnet.ACTIVITY]]
+        rows = [[gasnet.NETWORK, *gasnet.ACTIVITY]]
         return _Brain(lambda _: gasnet.probe(policy), rows, gasnet.ACTIVITY, gasnet.network)
+    if isinstance(policy, CiTRuSController):
+        rows = [[citrus.NETWORK], citrus.ACTIVITY]
+        return _Brain(lambda _: citrus.probe(policy), rows, citrus.ACTIVITY, citrus.network)
     if isinstance(policy, BIBController):
-        rows = [[bib.RUNNING, *bib.ACTIVITY], bib.SLICES]
+        rows = [[bib.NETWORK, *bib.ACTIVITY], bib.SLICES]
         return _Brain(copy.deepcopy, rows, bib.ACTIVITY, bib.network, bib.most_steps(policy))
     return _Brain(lambda _: generic.memory(policy), [generic.MEMORY], generic.MEMORY)
 
@@ -112,9 +116,13 @@ def scene(policy: Any, task: Where, seed: int, steps: int | None, only: str | No
             check_fit(env, policy.encoding)
         world = _world(env)
         episode = record(env, policy, seed, steps, Probes(world.probe, brain.probe, world.frame))
+        if all(frame is not None for frame in episode.frames.values()):
+            world = world._replace(row=[generic.RENDERED, *world.row])
         if episode.brain[-1] is None:
             if only == "activity":
-                raise ValueError("this controller has no activity to draw: give it a `memory` array")
+                raise ValueError(
+                    "this controller has no activity to draw: give it a `memory` array"
+                )
             brain = brain._replace(rows=[])
         rows = {None: [world.row, *brain.rows], "world": [world.row], "activity": [brain.activity]}
         return _draw(episode, rows[only], None if only else _heading(episode, name, seed))
@@ -128,7 +136,7 @@ def _heading(episode: Episode, task: str, seed: int) -> str:
         name = type(encoding).__name__ + (f" ({variant})" if variant else "")
     who = textwrap.shorten(f"{name:.40} on {task:.40}", 60, placeholder="\N{HORIZONTAL ELLIPSIS}")
     end = ", success" if episode.success else "" if episode.ended else " so far"
-    return f"{who}, seed {seed}: return {sum(episode.rewards):.4g}{end}"
+    return f"{who}, seed {seed}: return {round(sum(episode.rewards), 3):g}{end}"
 
 
 def _draw(episode: Episode, rows: Sequence[Row], heading: str | None) -> Scene:
@@ -142,7 +150,7 @@ def _draw(episode: Episode, rows: Sequence[Row], heading: str | None) -> Scene:
         updates += [panel.draw(part, episode) for panel, part in zip(row, parts.flat, strict=True)]
     if heading:
         figure.suptitle(heading, x=0.01, ha="left", size=11, weight="bold")
-        clock = figure.text(0.99, 1 - 0.06 / figure.get_figheight(), "", ha="right", va="top")
+        clock = figure.text(0.99, 1 - 0.09 / figure.get_figheight(), "", ha="right", va="top")
         updates.append(lambda moment: _tick(clock, moment, episode))
 
     def update(moment: int) -> list[Any]:
@@ -165,6 +173,7 @@ def show(
     seed: int = 0,
     *,
     steps: int | None = None,
+    frames: int = 100,
 ) -> Path:
     """Write one episode to `out`: animated in a .gif, or at its last step in a .png.
 
@@ -173,13 +182,15 @@ def show(
         task: a Task, a task's name, a Gymnasium id or an env; by default the policy's own.
         seed: the episode's, as in `env.reset`.
         steps: stop after so many. By default 2,000, or for a BIB at most 25 s of spiking.
+        frames: the most in a GIF, after its first. A longer episode skips steps evenly.
     """
     out = Path(out)
     if out.suffix.lower() not in (".gif", ".png"):
         raise ValueError(f"cannot write a picture to {out}: end its name in .gif or .png")
+    frames = checks.whole("frames", frames, 1, MAX_FRAMES)
     figure, update, episode = scene(policy, task, seed, steps)
     if out.suffix.lower() == ".gif":
-        moments = list(episode.frames)
+        moments = episode.moments(frames)
         # About 7 s in all, in the hundredths of a second that a GIF counts in.
         content = gif.animate(figure, update, moments, 10 * min(700 // len(moments), 40))
     else:
@@ -218,11 +229,12 @@ def activity_figure(
 @styled()
 def network_figure(policy: Any) -> Figure:
     """A GasNet on its plane with every cloud at full strength, a CiTRuS graph, or a BIB in 3D."""
-    draw = _brain(policy).network
-    if draw is None:
+    brain = _brain(policy)
+    if brain.network is None:
         raise ValueError(
             f"there is no picture of a {type(policy).__name__}'s network: use episode_figure"
         )
-    figure = blank(5.6, 4.6)
-    draw(figure, policy)
+    panel = brain.rows[0][0]
+    figure = blank(panel.width, panel.height + 0.2)
+    brain.network(figure, policy)
     return figure

@@ -38,16 +38,18 @@ def read_log(path: StrPath) -> np.ndarray:
     # 1,234 may be either number. Another cell, such as 0,5, settles that the comma is decimal.
     decimal_comma = any("," in cell and not _THOUSANDS.fullmatch(cell) for cell in fitnesses)
     decimal_comma &= not any("." in cell for cell in fitnesses)
+    marks = r"[\s'.]" if decimal_comma else r"[\s',]"  # between the thousands of a generation
     for line, row in cells.items():
-        if _THOUSANDS.fullmatch(row[0]) and not decimal_comma:
-            row[0] = row[0].replace(",", "")
+        if re.fullmatch(rf"[1-9]\d{{0,2}}({marks}\d{{3}})+", row[0]):
+            row[0] = re.sub(marks, "", row[0])
         for name, cell in zip(COLUMNS, row, strict=True):
             if not _NUMBER.fullmatch(cell) or ("," in cell and not decimal_comma):
                 raise ValueError(
                     f"{path}, line {line}: {name} is {cell!r:.40}: write a plain number, "
                     "such as 1234.5"
                 )
-    return np.array([[float(cell.replace(",", ".")) for cell in row] for row in cells.values()])
+    numbers = [float(cell.replace(",", ".")) for row in cells.values() for cell in row]
+    return np.reshape(numbers, (-1, len(COLUMNS)))
 
 
 def _cells(lines: list[str]) -> dict[int, list[str]]:
@@ -85,7 +87,9 @@ def _table(log: StrPath | Iterable[Generation]) -> np.ndarray:
     try:
         return np.array([[getattr(record, name) for name in COLUMNS] for record in log], float)
     except (AttributeError, TypeError):
-        raise ValueError("a log is a list of Generation records, or the path of a log.csv") from None
+        raise ValueError(
+            "a log is a list of Generation records, or the path of a log.csv"
+        ) from None
 
 
 @styled()

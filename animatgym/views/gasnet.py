@@ -16,7 +16,8 @@ from animatgym.controllers.gasnet import GasNetController
 from animatgym.controllers.gasnet.structure import wiring
 from animatgym.views import graphs, traces
 from animatgym.views.episode import Episode, Panel, Update
-from animatgym.views.style import GREY, INK, ORANGE, SKY, key, legend, some_of
+from animatgym.views.gif import Overlay
+from animatgym.views.style import GREY, INK, ORANGE, SKY, key, legend, legend_below, some_of
 
 MAX_NODES, MAX_TRACES = 60, 20
 GASES = (ORANGE, SKY)
@@ -35,7 +36,9 @@ def _chosen(live: np.ndarray, most: int) -> np.ndarray:
     return np.sort(np.argsort(~live, kind="stable")[:most])
 
 
-def plane(part: FigureBase, policy: GasNetController) -> Callable[[Any, Any], list[Any]]:
+def _plane(
+    part: FigureBase, policy: GasNetController, running: bool
+) -> Callable[[Any, Any], list[Any]]:
     """Draw the network. The result sets its nodes' outputs O and time courses T."""
     p, (_, gas_links, emitters, live) = policy.parameters, wiring(policy)
     shown, ax = _chosen(live, MAX_NODES), part.add_subplot(aspect="equal")
@@ -44,8 +47,7 @@ def plane(part: FigureBase, policy: GasNetController) -> Callable[[Any, Any], li
     spatial = policy.encoding.params["spatial"] and (places != places[0]).any()
     if spatial:
         low, high = min(places.min(), 0), max(places.max(), 1)
-        ax.set(xlabel="x", ylabel="y", xticks=[low, high], yticks=[low, high])
-        ax.xaxis.labelpad = ax.yaxis.labelpad = -8
+        ax.set(xlabel="x", ylabel="y")
         ax.spines[:].set(visible=True, color=GREY)
     else:
         places[shown], low, high = graphs.ring(len(shown)), -1.1, 1.1
@@ -56,15 +58,21 @@ def plane(part: FigureBase, policy: GasNetController) -> Callable[[Any, Any], li
     among = np.ix_(shown, shown)
     weights = p["weights"][among] / (np.abs(p["weights"]).max() or 1)
     pairs = graphs.strongest(weights)
+    sides = np.zeros((2, policy.nodes, 2))
+    sides[:, shown] = graphs.free_sides(places[shown], pairs, 0.06 * (high - low))
     for (i, j), weight in zip(shown[pairs], weights[tuple(pairs.T)], strict=True):
         alpha = 1 if live[i] and live[j] else 0.25
-        graphs.link(ax, places[j], places[i], weight, RADIUS, alpha=alpha)
+        graphs.link(ax, places[j], places[i], weight, RADIUS, sides[1, i], alpha=alpha)
     if not spatial:
         for i, j in shown[graphs.strongest((p["spread"] * gas_links)[among])]:
-            look = {"color": GASES[p["gas"][j] - 1], "connectionstyle": "arc3,rad=0.3", "zorder": 0}
+            look: Any = {
+                "color": GASES[p["gas"][j] - 1],
+                "bend": 0.3,
+                "zorder": 0,
+            }
             graphs.link(ax, places[j], places[i], p["spread"][i, j].clip(0, 1), RADIUS, **look)
     left_out = some_of(len(shown), policy.nodes, "nodes")
-    ax.set_title("Network" + (left_out or some_of(len(pairs), np.count_nonzero(weights), "links")))
+    ax.set_title("Network" + (left_out or some_of(len(pairs), (weights != 0).sum(), "links")))
 
     sources = shown[emitters[shown]]
     clouds, opacity = _clouds(ax, policy, sources, centres if spatial else places, spatial)
@@ -79,16 +87,18 @@ def plane(part: FigureBase, policy: GasNetController) -> Callable[[Any, Any], li
         groups.append((group, ax.scatter(*places[group].T, marker=marker, ec=edges, **look)))
     for i in shown:
         look = {"color": INK if live[i] else GREY, "weight": "bold", "size": 8, "zorder": 3}
-        ax.annotate(str(i), places[i], (6, 4), textcoords="offset points", **look)
-    _legend(part, bool(len(sources)))
+        look |= {"ha": "center", "va": "center_baseline", "textcoords": "offset points"}
+        ax.annotate(str(i), places[i], 12.5 * sides[0, i], in_layout=False, **look)
+    _legend(ax, bool(len(sources)), running)
+    fixed = Overlay([*ax.patches, *ax.texts, *(ax.spines.values() if spatial else ())])
 
     def update(outputs: np.ndarray, courses: np.ndarray) -> list[Any]:
         colours[:, 3] = (courses[sources, None] * opacity).ravel()
         clouds.set_facecolor(colours.tolist())
         for group, nodes in groups:
             grey = (1 - outputs[group, None].clip(-1, 1)) / 2 * np.ones(3)
-            nodes.set_facecolor(np.where(live[group, None], grey, 0.75 + grey / 4))
-        return [clouds, *(nodes for _, nodes in groups)]
+            nodes.set_facecolor(np.where(live[group, None], grey, 0.75 + grey / 4).tolist())
+        return [clouds, fixed, *(nodes for _, nodes in groups)]
 
     return update
 
@@ -103,16 +113,20 @@ def _clouds(
     if kind.everywhere and spatial:
         radii = np.full(policy.nodes, 4 * np.ptp(ax.get_xlim()))
     edges = 1 - np.arange(SHELLS) / SHELLS
-    levels = kind.peak * np.exp(-2 * (edges - 0.5 / SHELLS) * kind.gradient)  # Eq. 2
-    discs = [Circle(centres[j], radii[j] * edge) for j in sources for edge in edges]
-    clouds = PatchCollection(discs, linewidths=0, zorder=4, in_layout=False)
+    levels = np.exp(-2 * (edges - 0.5 / SHELLS) * kind.gradient)  # Eq. 2
+    discs = [Circle(centres[j], float(radii[j] * edge)) for j in sources for edge in edges]
+    clouds = PatchCollection(discs, linewidths=0, zorder=-1, in_layout=False)
     ax.add_collection(clouds, autolim=False)
     if spatial and not kind.everywhere:
         for j in sources:
-            look = {"ec": GASES[p["gas"][j] - 1], "fill": False, "lw": 0.7, "in_layout": False}
+            look: Any = {"ec": GASES[p["gas"][j] - 1], "fill": False, "lw": 0.7, "in_layout": False}
             # Gas 2 has a broken outline, for a picture that is printed in grey.
-            ax.add_artist(Circle(centres[j], radii[j], ls=["-", ":"][p["gas"][j] - 1], **look))
-    thinning = 0.8 / max(1, len(sources) / 3) ** (1 if kind.everywhere else 0.5)
+            ax.add_artist(
+                Circle(centres[j], float(radii[j]), ls=["-", ":"][p["gas"][j] - 1], **look)
+            )
+    # Where many clouds pile up, each is thinner, so that the network still shows.
+    deepest = kind.peak + p["spread"][:, sources].sum(axis=1).max() * spatial
+    thinning = 0.9 * kind.peak / max(deepest * (1 if kind.gradient else 1.5), 1)
     return clouds, thinning * np.diff(levels, prepend=0)
 
 
@@ -123,26 +137,26 @@ def _gas_keys(labels: str) -> list[Patch]:
     ]
 
 
-def _legend(part: FigureBase, gases: bool) -> None:
-    keys = [
+def _legend(ax: Axes, gases: bool, running: bool) -> None:
+    keys: list[Any] = [
         key("motor", marker="s", mfc="white"),
         key("sensor", marker="D", mfc="white", ms=5),
         key("not live", "#BBBBBB", "o", mfc="white"),
         *graphs.sign_keys("excitatory", "inhibitory"),
-        key("O = +1", marker="o"),
-        key("O = \N{MINUS SIGN}1", marker="o", mfc="white"),
-        *(_gas_keys("gas {}") if gases else []),
     ]
-    part.legend(handles=keys, loc="outside right center", handlelength=1.6)
+    if running:
+        keys += [key("O = +1", marker="o"), key("O = \N{MINUS SIGN}1", marker="o", mfc="white")]
+    keys += _gas_keys("gas {}") if gases else []
+    legend(ax, keys)
 
 
 def network(part: FigureBase, policy: GasNetController) -> None:
-    """At rest, with every cloud at its full strength."""
-    plane(part, policy)(np.zeros(policy.nodes), np.ones(policy.nodes))
+    """With white nodes, and every cloud at its full strength."""
+    _plane(part, policy, running=False)(-np.ones(policy.nodes), np.ones(policy.nodes))
 
 
 def _running(part: FigureBase, episode: Episode) -> Update:
-    update = plane(part, episode.policy)
+    update = _plane(part, episode.policy, running=True)
     return lambda moment: update(*episode.brain[moment])
 
 
@@ -160,12 +174,14 @@ def _traces(part: FigureBase, episode: Episode) -> Update:
     most = gases.max()
     for levels, colour in zip(gases / (most or 1), GASES, strict=True):
         for row in np.flatnonzero(levels.any(axis=0)):
-            ends = (traces.height(row, level) for level in (np.zeros(1), levels[:, row]))
-            ax.fill_between(np.arange(len(levels)), *ends, color=colour, alpha=0.6, linewidth=0)
+            floor, top = traces.height(row, np.zeros(1)), traces.height(row, levels[:, row])
+            ax.fill_between(
+                np.arange(len(levels)), floor, top, color=colour, alpha=0.6, linewidth=0
+            )
     ax.set_title("Live nodes" + some_of(len(shown), live.sum(), "nodes"))
     keys = _gas_keys(f"gas {{}}, 0 to {most:.2g}") if most else []
-    legend(part, [key("output O, \N{MINUS SIGN}1 to 1", linewidth=0.8), *keys], 3)
+    legend_below(part, [key("output O, \N{MINUS SIGN}1 to 1", linewidth=0.8), *keys])
     return traces.timeline(ax, episode.steps)
 
 
-RUNNING, ACTIVITY = Panel(_running, 4.7, 3.8), [Panel(_traces, 4.9, 3.8)]
+NETWORK, ACTIVITY = Panel(_running, 5.2, 4.0), [Panel(_traces, 4.4, 4.0)]

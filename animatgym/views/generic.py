@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import textwrap
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +16,7 @@ from animatgym.views import traces
 from animatgym.views.episode import Episode, Panel, Update
 from animatgym.views.style import some_of
 
-MAX_ROWS, MAX_SIDE = 12, 480
+MAX_ROWS, MAX_SIDE = 12, 400
 
 
 def spaced(total: int, most: int = MAX_ROWS) -> np.ndarray:
@@ -29,7 +29,7 @@ def sample(space: gym.Space, value: Any) -> tuple[int, np.ndarray]:
     if isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete):
         numbers = np.ravel(value)
     else:
-        numbers = np.ravel(spaces.flatten(space, value)) if space.is_np_flattenable else np.zeros(0)
+        numbers = np.asarray(spaces.flatten(space, value) if space.is_np_flattenable else [])
     return len(numbers), numbers[spaced(len(numbers))].astype(float)
 
 
@@ -41,12 +41,13 @@ def memory(policy: Any) -> tuple[int, np.ndarray] | None:
     return values.size, values.ravel()[spaced(values.size)].astype(float)
 
 
-def render(env: gym.Env) -> np.ndarray | str:
-    """The env's own picture, made small, or the reason why there is none."""
+def render(env: gym.Env) -> np.ndarray | None:
+    """The env's own picture, made small, if it has one."""
     try:
         image = Image.fromarray(np.asarray(env.render()).astype(np.uint8)).convert("RGB")
     except Exception as error:  # such as a missing pygame, or OpenGL with no display
-        return str(error)
+        logging.getLogger("animatgym").warning("The env's own picture is left out: %s", error)
+        return None
     image.thumbnail((MAX_SIDE, MAX_SIDE))
     return np.array(image)
 
@@ -54,11 +55,6 @@ def render(env: gym.Env) -> np.ndarray | str:
 def _rendered(part: FigureBase, episode: Episode) -> Update:
     ax = part.add_subplot(title="Environment")
     ax.set_axis_off()
-    reasons = [frame for frame in episode.frames.values() if isinstance(frame, str)]
-    if reasons:
-        text = textwrap.fill(f"Its render() failed: {reasons[0]}", 34, max_lines=10)
-        ax.text(0, 0.95, text, va="top", size=8, color="#555555", transform=ax.transAxes)
-        return lambda moment: ()
     image = ax.imshow(episode.frames[0], interpolation="antialiased")
 
     def update(moment: int) -> list[Any]:
@@ -86,7 +82,7 @@ def _observations(part: FigureBase, episode: Episode) -> Update:
 
 def _actions_and_return(part: FigureBase, episode: Episode) -> Update:
     samples = [sample(episode.env.action_space, action) for action in episode.actions]
-    above, below = part.subfigures(2, 1, height_ratios=[3 + len(samples[0][1]), 4])
+    above, below = part.subfigures(2, squeeze=False, height_ratios=[3 + len(samples[0][1]), 4]).flat
     # An action is drawn at the end of its step, beside the state that it led to.
     actions = _signals(above, "Action", [None, *samples])
     earnings = traces.earnings(below.add_subplot(), episode.rewards, "Return so far")

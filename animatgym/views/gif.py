@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -14,12 +16,35 @@ from animatgym.views.episode import Update
 
 #: Index 0 is transparent: it leaves a pixel as it was in the frame before.
 UNCHANGED = 0
-COMMON_COLOURS, OTHER_COLOURS = 24, 200
+COLOURS, CANDIDATES = 160, 20_000
 PAUSE = 1500  # ms on the last frame
 
 
 def _rgb(pixels: np.ndarray) -> np.ndarray:
     return pixels.astype("<u4").view(np.uint8).reshape(-1, 4)[:, :3]
+
+
+class Overlay(Artist):
+    """Artists that stand still above moving ones. They are drawn once, and then pasted."""
+
+    def __init__(self, artists: Iterable[Artist]) -> None:
+        super().__init__()
+        self._artists = sorted(artists, key=Artist.get_zorder)
+        self._pasted: tuple[int, int, np.ndarray] | None = None
+
+    def set_animated(self, b: bool) -> None:
+        for artist in self._artists:
+            artist.set_animated(b)
+
+    def draw(self, renderer: Any) -> None:
+        if self._pasted is None:
+            layer = RendererAgg(renderer.width, renderer.height, renderer.dpi)
+            for artist in self._artists:
+                artist.draw(layer)
+            image = Image.fromarray(np.asarray(layer.buffer_rgba())[::-1])
+            box = image.getbbox() or (0, 0, 1, 1)
+            self._pasted = box[0], box[1], np.array(image.crop(box))
+        renderer.draw_image(renderer.new_gc(), *self._pasted)
 
 
 class _Palette:
@@ -28,12 +53,14 @@ class _Palette:
     def __init__(self, samples: Sequence[np.ndarray]) -> None:
         later = [sample[sample != samples[0]] for sample in samples[1:]]
         seen, counts = np.unique(np.concatenate([samples[0], *later]), return_counts=True)
-        # The commonest colours are kept exactly. The rest count by the root of their area, or
-        # small things would get none.
-        weighted = _rgb(seen).repeat(np.sqrt(counts).astype(int), axis=0)
-        rest = Image.fromarray(weighted[None]).quantize(OTHER_COLOURS).getpalette()
-        common = _rgb(seen[np.argsort(-counts)[:COMMON_COLOURS]])
-        self.colours = np.unique(np.vstack([common, np.reshape(rest or [], (-1, 3))]), axis=0)
+        commonest = np.argsort(-counts)[:CANDIDATES]
+        colours, weights = _rgb(seen[commonest]).astype(np.int32), np.sqrt(counts[commonest])
+        # Take the worst served colour again and again. By the root of its area, a thin line counts.
+        chosen, errors = [], np.full(len(colours), 3 * 255**2)
+        while len(chosen) < COLOURS and errors.any():
+            chosen.append(colours[(errors * weights).argmax()])
+            errors = np.minimum(errors, ((colours - chosen[-1]) ** 2).sum(axis=1))
+        self.colours = np.array(chosen)
         self._known = np.zeros(2**24, np.uint8)
 
     def indices(self, pixels: np.ndarray) -> np.ndarray:
@@ -82,6 +109,7 @@ def animate(figure: Figure, update: Update, moments: Sequence[int], delay: int) 
         append_images=images[1:],
         duration=[delay] * (len(images) - 1) + [PAUSE],
         loop=0,
+        palette=table,
         transparency=UNCHANGED,
         disposal=1,
         optimize=False,

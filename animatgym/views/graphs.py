@@ -5,16 +5,17 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.patches import FancyArrowPatch
+from matplotlib.path import Path
+from matplotlib.transforms import ScaledTranslation
 
-from animatgym.views.style import INK, RED, key
+from animatgym.views.style import INK, WINE, key
 
 MAX_LINKS = 200
 #: A link's sign shows in its dashes as well as in its colour.
 _SIGNS: dict[bool, dict[str, Any]] = {
     True: {"color": INK, "linestyle": "-"},
-    False: {"color": RED, "linestyle": (0, (3, 1.5))},
+    False: {"color": WINE, "linestyle": (0, (3, 1.5))},
 }
 
 
@@ -35,20 +36,42 @@ def strongest(weights: np.ndarray, most: int = MAX_LINKS) -> np.ndarray:
 
 
 def link(
-    ax: Axes, source: Any, target: Any, strength: float, radius: float, **look: Any
-) -> FancyArrowPatch:
+    ax: Any,
+    source: Any,
+    target: Any,
+    strength: float,
+    radius: float,
+    outward: Any = (0, 1),
+    bend: float = 0.1,
+    **look: Any,
+) -> None:
     """An arrow for a strength in -1..1, between nodes of this radius in points. From a node to
-    itself it is a loop."""
+    itself it is a loop, on the side that the unit vector `outward` points to."""
     look = {"linewidth": 0.4 + 0.8 * abs(strength), **_SIGNS[bool(strength > 0)], **look}
     if np.array_equal(source, target):
-        # Two points just apart, joined the long way round.
-        source, target = np.add(source, (-1e-4, 0)), np.add(target, (1e-4, 0))
-        arm = 3.6 * radius
-        route = f"arc,angleA=165,angleB=105,armA={arm},armB={arm},rad={radius}"
-    else:
-        route = "arc3,rad=0.1"  # so that a link and its reverse stay apart
-    shape = {"arrowstyle": "-|>", "connectionstyle": route, "shrinkA": radius, "shrinkB": radius}
-    arrow = FancyArrowPatch(tuple(source), tuple(target), mutation_scale=7, **(shape | look))
-    arrow.set_in_layout(False)
-    ax.add_artist(arrow)
-    return arrow
+        inches = ax.figure.dpi_scale_trans + ScaledTranslation(source[0], source[1], ax.transData)
+        angle = np.degrees(np.arctan2(outward[1], outward[0]))
+        arc, centre = Path.arc(angle - 130, angle + 130), np.multiply(outward, radius + 3.6)
+        loop = Path((centre + 4.5 * np.asarray(arc.vertices)) / 72, arc.codes)
+        look |= {"arrowstyle": "-|>", "mutation_scale": 6, "transform": inches, "in_layout": False}
+        ax.add_artist(FancyArrowPatch(path=loop, **look))
+        return
+    # The bend keeps a link and its reverse apart.
+    shape = {"arrowstyle": "-|>", "connectionstyle": f"arc3,rad={bend}", "mutation_scale": 8}
+    look = {"shrinkA": radius, "shrinkB": radius, "in_layout": False, **shape, **look}
+    ax.add_artist(FancyArrowPatch(tuple(source), tuple(target), **look))
+
+
+def free_sides(places: np.ndarray, pairs: np.ndarray, reach: float) -> np.ndarray:
+    """(2, n, 2) directions: the side of each node with most room at this distance, for its label,
+    and the next, for its loop. `pairs` are the nodes that links join."""
+    shares = np.linspace(0, 1, 24)[:, None, None]
+    along = shares * places[pairs[:, 0]] + (1 - shares) * places[pairs[:, 1]]
+    taken, sides = np.vstack([places, *along]), ring(12)
+    chosen = np.empty((2, len(places), 2))
+    for k, i in np.ndindex(2, len(places)):
+        others = taken[np.linalg.norm(taken - places[i], axis=1) < 4 * reach]
+        distances = np.linalg.norm((places[i] + reach * sides)[:, None] - others, axis=2)
+        chosen[k, i] = sides[(1 / (distances + reach / 4) ** 3).sum(axis=1).argmin()]
+        taken = np.vstack([taken, *[places[i] + reach * chosen[k, i]] * 3])
+    return chosen

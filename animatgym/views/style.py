@@ -8,19 +8,13 @@ from typing import Any
 
 import matplotlib.style
 from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.lines import Line2D
 
-# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
-ORANGE, SKY, GREEN, BLUE, RED, PURPLE = (
-    "#E69F00",
-    "#56B4E9",
-    "#009E73",
-    "#0072B2",
-    "#D55E00",
-    "#CC79A7",
-)
+# From Okabe and Ito's and from Tol's colours, which readers with colour blindness can tell apart.
+ORANGE, SKY, BLUE, RED, WINE = "#E69F00", "#56B4E9", "#0072B2", "#D55E00", "#AA3377"
 INK, GREY, PALE = "#1A1A1A", "#999999", "#E6E6E6"
 
 _SETTINGS = {
@@ -35,6 +29,8 @@ _SETTINGS = {
     "legend.frameon": False,
     "lines.linewidth": 1.2,
     "image.interpolation": "nearest",
+    "figure.constrained_layout.w_pad": 0.08,
+    "figure.constrained_layout.h_pad": 0.06,
     "text.parse_math": False,  # a name with dollar signs in it stays as it is
 }
 
@@ -59,11 +55,14 @@ def key(label: str, color: str = INK, marker: str | None = None, **look: Any) ->
     return Line2D([], [], label=label, color=color, marker=marker, **look)
 
 
-def legend(part: FigureBase, keys: Sequence[Artist], columns: int) -> None:
-    """A legend below everything else in this part of a figure."""
-    part.legend(
-        handles=keys, loc="outside lower center", ncols=columns, columnspacing=1, handlelength=1.6
-    )
+def legend(ax: Axes, keys: Sequence[Artist]) -> None:
+    """A legend on the right of these axes."""
+    ax.legend(handles=keys, loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1.6)
+
+
+def legend_below(part: FigureBase, keys: Sequence[Artist]) -> None:
+    """A legend in one line, below everything else in this part of a figure."""
+    part.legend(handles=keys, loc="outside lower center", ncols=len(keys), columnspacing=1)
 
 
 def some_of(shown: int, total: int, what: str) -> str:

@@ -38,13 +38,17 @@ def stack(
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     if limits is None:
-        for row, a, b in zip(rows, np.atleast_1d(low), np.atleast_1d(high), strict=True):
-            span = f"{a:.3g}" if f"{a:.3g}" == f"{b:.3g}" else f"{a:.3g} to {b:.3g}"
+        for row, a, b in zip(rows.tolist(), np.atleast_1d(low), np.atleast_1d(high), strict=True):
             place = ax.get_yaxis_transform()
-            ax.text(1.02, -row, span.replace("-", "\N{MINUS SIGN}"), transform=place, **_RANGE)
+            ax.text(1.02, -row, _span(a, b), transform=place, va="center", size=7, color="#555555")
 
 
-_RANGE: dict = {"va": "center", "size": 7, "color": "#555555"}
+def _span(low: float, high: float) -> str:
+    """With as many digits as tell the two apart."""
+    digits = 6 if 1000 <= max(-low, high) < 1e6 else 3
+    ends = ([f"{end:,.{n}g}" for end in (low, high)] for n in range(digits, 11))
+    text = next((f"{a} to {b}" for a, b in ends if a != b), f"{low:,.{digits}g}")
+    return text.replace("-", "\N{MINUS SIGN}")
 
 
 def timeline(ax: Axes, steps: int, scale: float = 1, label: str = "step") -> Update:

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.figure import FigureBase
 from matplotlib.patches import Circle, Patch, Polygon, Rectangle, Wedge
 
@@ -15,7 +16,8 @@ from animatgym.envs import feed, gantry_picture
 from animatgym.envs.gantry_kernels import BREADTH, FIELD_OF_VIEW, LENGTH, RADIUS, SIDE, WALL_HEIGHT
 from animatgym.views import traces
 from animatgym.views.episode import Episode, Panel, Update
-from animatgym.views.style import BLUE, GREY, INK, ORANGE, RED, SKY, key, legend
+from animatgym.views.gif import Overlay
+from animatgym.views.style import BLUE, GREY, INK, ORANGE, RED, SKY, key, legend, legend_below
 
 MAX_PIXEL_LABELS = 20
 
@@ -25,7 +27,9 @@ def _arena(part: FigureBase, episode: Episode) -> Update:
     env: Any = episode.env.unwrapped
     states = np.array([state for state, _ in episode.world])
     x, y, ax = states["x"], states["y"], part.add_subplot(aspect="equal")
-    ax.add_artist(Rectangle((0, 0), LENGTH, BREADTH, fc="#F3F3F3", ec=INK, clip_on=False))
+    floor: Any = ax.add_artist(
+        Rectangle((0, 0), LENGTH, BREADTH, fc="#F3F3F3", ec=INK, clip_on=False)
+    )
     ax.add_artist(Rectangle((0, BREADTH), LENGTH, WALL_HEIGHT, color=INK, clip_on=False))
     for corners in gantry_picture.shapes(states[0]):
         ax.add_artist(Polygon(corners, fc="white"))
@@ -37,6 +41,7 @@ def _arena(part: FigureBase, episode: Episode) -> Update:
     for patch in (view, body):
         ax.add_artist(patch).set(zorder=3, in_layout=False)
     body.set_edgecolor(INK)
+    view.set_clip_path(floor)
     ax.set(xlim=(0, LENGTH), ylim=(0, BREADTH + WALL_HEIGHT), xlabel="x (cm)", ylabel="y (cm)")
     ax.set(xticks=[0, 50, 100, 150], yticks=[0, 50, 100], title="Arena")
     keys = [
@@ -46,7 +51,7 @@ def _arena(part: FigureBase, episode: Episode) -> Update:
         key("start", marker="x"),
         key("goal", linestyle=":"),
     ]
-    part.legend(handles=keys, loc="outside right center", handlelength=1.6)
+    legend(ax, keys)
 
     def update(moment: int) -> list[Any]:
         path.set_data(x[: moment + 1], y[: moment + 1])
@@ -76,26 +81,31 @@ def _pixels(episode: Episode) -> dict[int, list[int]]:
 
 def _camera(part: FigureBase, episode: Episode) -> Update:
     ax, pixels = part.add_subplot(), _pixels(episode)
-    image = ax.imshow(episode.world[0][1], cmap="gray", vmin=0, vmax=255)
+    # The camera's 16 greys. Finer ones cannot be seen, and would double the size of a GIF.
+    image = ax.imshow(episode.world[0][1], colormaps["gray"].resampled(16), vmin=-8.5, vmax=263.5)
     rows, columns = np.divmod(list(pixels), SIDE)
-    marks: list[Any] = [ax.scatter(columns, rows, 42, "none", "s", edgecolors=ORANGE, lw=1.8)]
+    size = 42 if len(pixels) <= MAX_PIXEL_LABELS else 22
+    marks: list[Any] = [
+        ax.scatter(columns, rows, size, "none", marker="s", edgecolors=ORANGE, lw=size / 24)
+    ]
     for row, column, nodes in zip(rows, columns, pixels.values(), strict=True):
         if nodes and len(pixels) <= MAX_PIXEL_LABELS:
             side = 1 if column < SIDE * 0.8 else -1
             text = ", ".join(map(str, nodes[:3])) + (", \N{HORIZONTAL ELLIPSIS}" * (len(nodes) > 3))
             look: Any = {"ha": "left" if side > 0 else "right", "va": "center", "size": 8}
             box = {"fc": ORANGE, "ec": "none", "pad": 1}
-            place = column + 1.5 * side, np.clip(row, 1, SIDE - 2)
+            place = column + 1.9 * side, np.clip(row, 1, SIDE - 2)
             marks.append(ax.text(*place, text, weight="bold", bbox=box, zorder=4, **look))
     ticks = [0, SIDE // 2, SIDE - 1]
     ax.set(xlabel="column", ylabel="row", xticks=ticks, yticks=ticks)
-    ax.spines[:].set_visible(False)
-    named = "the live sensors' pixels" if any(pixels.values()) else "the observed pixels"
+    ax.spines[:].set(visible=True, color=GREY)
+    named = "the sensors' pixels" if any(pixels.values()) else "the observed pixels"
     ax.set_title(f"Camera, with {named}" if pixels else "Camera")
+    fixed = Overlay([*ax.spines.values(), *marks])
 
     def update(moment: int) -> list[Any]:
         image.set_data(episode.world[moment][1])
-        return [image, *marks]
+        return [image, fixed]
 
     return update
 
@@ -116,8 +126,10 @@ def _feed(part: FigureBase, episode: Episode) -> Update:
     over.set_color(INK)
     (start,) = now.plot(*places[0], "X", mec=INK, mfc="white", ms=8)
     (body,) = now.plot([], [], "o", mec=INK, mfc=ORANGE, ms=9)
+    for line in (under, over, start, body):
+        line.set(clip_on=False, in_layout=False, zorder=3)  # the path can run along an edge
     keys = [key("start", marker="X", mfc="white"), key("organism", marker="o", mfc=ORANGE)]
-    legend(part, [*keys, key("path, with a dot for each step", marker=".", linestyle="-")], 3)
+    legend_below(part, [*keys, key("path, with a dot for each step", marker=".", linestyle="-")])
 
     def update(moment: int) -> list[Any]:
         image.set_data(fields[moment].T)
@@ -152,6 +164,6 @@ def _pattern(part: FigureBase, episode: Episode) -> Update:
     return traces.timeline(ax, episode.steps)
 
 
-GANTRY = [Panel(_arena, 5.5, 3.1), Panel(_camera, 4.1, 3.1)]
-FEED = [Panel(_feed, 6.4, 3.2), Panel(_harvest, 3.2, 3.2)]
+GANTRY = [Panel(_arena, 5.2, 3.2), Panel(_camera, 4.4, 3.2)]
+FEED = [Panel(_feed, 6.4, 3.4), Panel(_harvest, 3.2, 3.4)]
 PATTERN = [Panel(_pattern, 9.6, 1.8)]

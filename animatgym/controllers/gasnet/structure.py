@@ -64,8 +64,8 @@ def wiring(policy: GasNetController) -> Wiring:
         [[electrical & hears[:, None], modulates & feels[:, None]], [np.diag(active), triggers]]
     )
     motors = np.arange(2 * policy.nodes) < encoding.params["motors"]
-    live = _reached(motors, causes.T).reshape(2, -1).any(axis=0)
-    return Wiring(electrical, modulates | triggers, emitters, live)
+    by_output, by_gas = np.split(_reached(motors, causes.T), 2)
+    return Wiring(electrical, modulates | triggers, emitters, by_output | by_gas)
 
 
 def structure(policy: GasNetController, *, live: bool = False) -> Structure:
