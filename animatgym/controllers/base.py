@@ -56,7 +56,9 @@ class Encoding(ABC):
     def __init_subclass__(cls) -> None:
         # Never the parent's name, or a stored policy would load as the parent.
         cls.name = vars(cls).get("name", cls.__name__)
-        Encoding.known[cls.name] = cls
+        # cloudpickle makes an empty stand-in for a class that this process may have already.
+        if cls.name not in Encoding.known or set(vars(cls)) - {"__module__", "__doc__", "name"}:
+            Encoding.known[cls.name] = cls
 
     def __init__(self, env: HasSpaces, **options: Any) -> None:
         # A vector env's own spaces are batched.

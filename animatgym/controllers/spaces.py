@@ -76,9 +76,13 @@ class Observations:
                 )
         else:
             batch = _is_batch(space, observation)
-            each = iterate(batch_space(space), observation) if batch else None
+            each = list(iterate(batch_space(space), observation)) if batch else [observation]
+            # `flatten` only indexes, and would take -1 for the last choice.
+            choices = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+            if choices and not all(map(space.contains, each)):
+                raise ValueError(f"the observation {observation!r} is not in {space}")
             try:
-                values = np.array([spaces.flatten(space, one) for one in each or [observation]])
+                values = np.array([spaces.flatten(space, one) for one in each])
             except (IndexError, KeyError, TypeError, ValueError) as error:
                 raise ValueError(f"the observation {observation!r} is not in {space}") from error
             if values.shape[1:] != (self.size,):
@@ -108,14 +112,14 @@ class Actions:
         self.discrete = isinstance(space, spaces.Discrete)
         if isinstance(space, spaces.Discrete):
             low = high = np.full(int(space.n), float(space.start))
-        elif isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
+        elif isinstance(space, spaces.Box) and space.dtype in (np.float32, np.float64):
             low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
             low = np.where(low > -HUGE, low, np.where(high < HUGE, high - 2, -1))
             high = np.where(high < HUGE, high, low + 2)
         else:
             raise ValueError(
-                f"the action space {space} is not supported: use a Box of floats or Discrete, "
-                "for instance through gymnasium.wrappers.TransformAction"
+                f"the action space {space} is not supported: use Discrete or a Box of float32 or "
+                "float64, for instance through gymnasium.wrappers.TransformAction"
             )
         self.size = len(low)
         #: Rows for the middle, the half-width, the lowest and the highest value.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -13,6 +14,7 @@ from animatgym import files
 from animatgym.controllers.base import Controller, Encoding
 
 MAX_ELEMENTS = 10**7
+_SHIPPED = Path(__file__).parents[1] / "policies"
 
 
 class Spaces(NamedTuple):
@@ -54,8 +56,17 @@ def save(policy: Controller, path: files.StrPath) -> None:
     files.write(path, "policy", to_data(policy))
 
 
+def shipped() -> list[str]:
+    """The names of the evolved policies that come with the package."""
+    return sorted(path.stem for path in _SHIPPED.glob("*.json"))
+
+
 def load(path: files.StrPath) -> Controller:
-    """The policy that `Controller.save` wrote."""
+    """The policy that `Controller.save` wrote, or one of `shipped()` by name."""
+    if not Path(path).is_file():
+        if path not in shipped():
+            raise FileNotFoundError(f"{path} is neither a file nor a policy in `animatgym list`")
+        path = _SHIPPED / f"{path}.json"
     data = files.read(path, "policy")
     try:
         return from_data(data)
@@ -93,7 +104,7 @@ def _space_to_data(space: gym.Space) -> dict[str, Any]:
                 "start": space.start.tolist(),
             }
         case spaces.MultiBinary():
-            data = {"type": "MultiBinary", "shape": space.shape}
+            data = {"type": "MultiBinary", "n": np.asarray(space.n).tolist(), "shape": space.shape}
         case spaces.Text():
             lengths = [space.min_length, space.max_length]
             data = {"type": "Text", "lengths": lengths, "characters": "".join(space.character_list)}
@@ -126,7 +137,7 @@ def _space_from_data(data: dict[str, Any]) -> gym.Space:
         case "MultiDiscrete":
             return spaces.MultiDiscrete(data["n"], start=data["start"])
         case "MultiBinary":
-            return spaces.MultiBinary(data["shape"])
+            return spaces.MultiBinary(data["n"])
         case "Text":
             shortest, longest = data["lengths"]
             return spaces.Text(longest, min_length=shortest, charset=data["characters"])

@@ -45,6 +45,8 @@ class Gantry(KernelEnv):
         speed: a factor on the top speed, by which `steps` is divided.
         steps: the length of an episode at a speed of 1.
         reach: how near to the middle of the triangle's base counts as arriving, in cm.
+        separation: between the shapes' centres, before each moves by up to 5, in cm.
+        camera_height: above the floor, in cm.
         shape_level: the grey of the shapes, out of 15.
         wall_level, above_level: the brightest grey of the walls and floor, and above the walls.
         level_steps: how long a pixel keeps its level.
@@ -61,6 +63,8 @@ class Gantry(KernelEnv):
         speed: float = 1.0,
         steps: int = 200,
         reach: float = 12.0,
+        separation: float = 50.0,
+        camera_height: float = 10.0,
         shape_level: float = 14.0,
         wall_level: float = 12.0,
         above_level: float = 14.0,
@@ -75,6 +79,8 @@ class Gantry(KernelEnv):
             whole_image=pixels is None,
             top_speed=arena.TOP_SPEED * speed,
             reach=checks.real("reach", reach, RADIUS, 45),
+            separation=checks.real("separation", separation, 34, 116),
+            camera_height=checks.real("camera_height", camera_height, 1, WALL_HEIGHT - 1),
             shape_level=checks.real("shape_level", shape_level, 0, 15),
             wall_level=checks.real("wall_level", wall_level, 0, 15),
             above_level=checks.real("above_level", above_level, 0, 15),

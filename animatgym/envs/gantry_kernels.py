@@ -33,7 +33,7 @@ from animatgym.lanes import (
 LENGTH, BREADTH, WALL_HEIGHT = 150.0, 100.0, 25.0
 SHAPE_SIZE = 21.0
 RADIUS, AXLE, TOP_SPEED, DT = 5.0, 20.0, 10.0, 0.1
-SIDE, CAMERA_HEIGHT, FIELD_OF_VIEW = 40, 10.0, math.radians(39)
+SIDE, FIELD_OF_VIEW = 40, math.radians(39)
 PITCH = math.tan(FIELD_OF_VIEW / 2) / (SIDE / 2)  # one pixel, at a depth of 1
 
 #: What `reset(options=...)` can fix. As a parameter, NaN stands for a random draw.
@@ -77,18 +77,15 @@ def start(p: Params, s: Fields, seed: Lanes) -> None:
         on_left = cast(p.triangle_x < LENGTH / 2, np.bool_)
     elif not math.isnan(p.rectangle_x):
         on_left = cast(p.rectangle_x > LENGTH / 2, np.bool_)
+    offset = where(on_left, -0.5, 0.5) * p.separation
     small, large = 0.9 * SHAPE_SIZE, 1.1 * SHAPE_SIZE
     s.x = _unless_fixed(p.x, uniform(seed, 0, 30.0, 120.0))
     s.y = _unless_fixed(p.y, uniform(seed, 1, 15.0, 50.0))
     s.heading = _unless_fixed(p.heading, uniform(seed, 2, 0.0, 1.0))
-    s.triangle_x = _unless_fixed(
-        p.triangle_x, where(on_left, 50, 100) + uniform(seed, 3, -5.0, 5.0)
-    )
+    s.triangle_x = _unless_fixed(p.triangle_x, LENGTH / 2 + offset + uniform(seed, 3, -5.0, 5.0))
     s.triangle_width = _unless_fixed(p.triangle_width, uniform(seed, 4, small, large))
     s.triangle_height = _unless_fixed(p.triangle_height, uniform(seed, 5, small, large))
-    s.rectangle_x = _unless_fixed(
-        p.rectangle_x, where(on_left, 100, 50) + uniform(seed, 6, -5.0, 5.0)
-    )
+    s.rectangle_x = _unless_fixed(p.rectangle_x, LENGTH / 2 - offset + uniform(seed, 6, -5.0, 5.0))
     s.rectangle_width = _unless_fixed(p.rectangle_width, uniform(seed, 7, small, large))
     s.rectangle_height = _unless_fixed(p.rectangle_height, uniform(seed, 8, small, large))
     s.slope = 2 * s.triangle_height / s.triangle_width
@@ -136,7 +133,7 @@ def aim(p: Params, s: Fields, pixel: Lanes) -> tuple[Lanes, ...]:
     rightward = (fma(row, -SIDE, number) - (SIDE - 1) / 2) * PITCH
     upward = ((SIDE - 1) / 2 - row) * PITCH
     # The depth at which the ray rises above the walls: never, if it points down.
-    clears = where(upward > 0, (WALL_HEIGHT - CAMERA_HEIGHT) / upward, 1e6)
+    clears = where(upward > 0, (WALL_HEIGHT - p.camera_height) / upward, 1e6)
     own = fold(s.pixel_key, pixel)
     phase = (floor(unit(own) * p.level_steps) + 0.5) * p.level_rate
     return rightward, upward, clears, phase, own, s.level_key ^ (own & s.own_levels)
@@ -147,7 +144,7 @@ def sense(p: Params, s: Fields, ray: tuple[Lanes, ...]) -> Lanes:
     rightward, upward, clears, phase, own, levels = ray
     dx, dy = fma(rightward, s.sin, s.cos), fma(-rightward, s.cos, s.sin)
     depth = (BREADTH - s.y) / dy
-    x, z = fma(depth, dx, s.x), fma(depth, upward, CAMERA_HEIGHT)  # on the shapes' wall
+    x, z = fma(depth, dx, s.x), fma(depth, upward, p.camera_height)  # on the shapes' wall
     triangle = fma(abs(x - s.triangle_x), s.slope, z) < s.triangle_height
     rectangle = (2 * abs(x - s.rectangle_x) < s.rectangle_width) & (z < s.rectangle_height)
     shape = (triangle | rectangle) & (minimum(z, dy) > 0)

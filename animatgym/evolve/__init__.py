@@ -1,19 +1,24 @@
 """Tasks, fitness, and the evolution methods."""
 
+from animatgym.evolve.choice import METHODS, default_method
 from animatgym.evolve.evaluation import Score, evaluate, run_trials, score
 from animatgym.evolve.grid import GridGA
 from animatgym.evolve.method import Generation, Method
 from animatgym.evolve.neat import NEAT
+from animatgym.evolve.racing import Racing
 from animatgym.evolve.tasks import TASKS, Task, get_task, unseen_seeds
 
 __all__ = [
+    "METHODS",
     "NEAT",
     "TASKS",
     "Generation",
     "GridGA",
     "Method",
+    "Racing",
     "Score",
     "Task",
+    "default_method",
     "evaluate",
     "get_task",
     "run_trials",

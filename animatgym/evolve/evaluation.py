@@ -81,7 +81,7 @@ def run_trials(
     workers: int | None = None,
     measures: Sequence[str] = (),
 ) -> Trials:
-    """Every genome on every trial seed, by the fastest way that gives the ordinary loop's result."""
+    """Every genome on every trial seed, by the fastest way that equals the ordinary loop."""
     task, seed_array, workers = get_task(task), as_seeds(seeds), pools.count(workers)
     env = task.example
     check_fit(env, encoding)

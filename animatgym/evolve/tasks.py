@@ -12,7 +12,7 @@ import numpy as np
 
 from animatgym import checks
 from animatgym.controllers import ENCODINGS
-from animatgym.controllers.base import Encoding
+from animatgym.controllers.base import Controller, Encoding
 from animatgym.lanes import kernel
 
 # Evolution trains on trial seeds below the first of these, and validates on those below the second.
@@ -67,6 +67,8 @@ class Task:
     fitness: Callable[[np.ndarray, int], float] = mean_return
     #: The mean return that solves the task. If None, every trial must end in `info["is_success"]`.
     threshold: float | None = None
+    #: False if there is neither, so that a success rate means nothing.
+    has_success: bool = True
     #: The grid GA succeeds when a child solves the task in this many generations in a row.
     streak: int = 1
     #: Whether every episode is the same, so that one trial tells all.
@@ -112,6 +114,12 @@ class Task:
         return np.arange(first, first + self.trials, dtype=np.uint64)
 
 
+def _gantry(env: str, name: str) -> Task:
+    # With on-off motors, the grid GA too often settles for stopping between the two shapes.
+    options = {"gasnet": {"motors": "direct"}}
+    return Task(env, name=name, fitness=worst_first, streak=10, options=options)
+
+
 def _pattern(ones: int, zeros: int) -> Task:
     return Task(
         "animatgym/Pattern-v0",
@@ -124,8 +132,8 @@ def _pattern(ones: int, zeros: int) -> Task:
 
 
 _ALL = [
-    Task("animatgym/Gantry-v0", name="gantry", fitness=worst_first, streak=10),
-    Task("animatgym/GantryRetina-v0", name="gantry-retina", fitness=worst_first, streak=10),
+    _gantry("animatgym/Gantry-v0", "gantry"),
+    _gantry("animatgym/GantryRetina-v0", "gantry-retina"),
     *(_pattern(ones, zeros) for ones, zeros in ((10, 4), (11, 5), (11, 7), (7, 5))),
     Task(
         "animatgym/DelayedResponse-v0",
@@ -138,6 +146,7 @@ _ALL = [
         name="feed",
         trials=6,
         fitness=harvest_less_neurons,
+        has_success=False,
         controller="bib",
     ),
 ]
@@ -153,15 +162,33 @@ def get_task(task: Task | str) -> Task:
     return TASKS.get(task) or _gymnasium_task(task)
 
 
+def with_env_options(task: Task, options: Mapping[str, Any]) -> Task:
+    """The task in an env that is made with these further options."""
+    if not options:
+        return task
+    task = dataclasses.replace(task, env_options={**task.env_options, **options})
+    try:
+        task.example  # noqa: B018
+    except TypeError as error:
+        raise ValueError(f"unknown env option: {str(error).split(' was raised')[0]}") from None
+    return task
+
+
+def task_of(policy: Controller) -> Task:
+    """The task that a policy was evolved for."""
+    # An id with a colon names a module to import, which a file should not get to choose.
+    if policy.task is None or ":" in policy.task:
+        raise ValueError("this policy does not name a known task: give one")
+    return with_env_options(get_task(policy.task), policy.notes.get("env_options", {}))
+
+
 @functools.cache
 def _gymnasium_task(name: str) -> Task:
     try:
         env = gym.make(name)
     except (gym.error.Error, ImportError) as error:
-        reason = " ".join(str(error).split())
-        raise ValueError(
-            f"cannot make the task {name!r}: {reason} Choose from {', '.join(TASKS)}, or a Gymnasium id"
-        ) from None
+        choices = f"Choose from {', '.join(TASKS)}, or a Gymnasium id"
+        raise ValueError(f"cannot make the task {name!r}: {error} {choices}") from None
     env.close()
     assert env.spec
     for task in _ALL:
@@ -172,6 +199,7 @@ def _gymnasium_task(name: str) -> Task:
         name=name,
         trials=4,
         threshold=env.spec.reward_threshold,
+        has_success=env.spec.reward_threshold is not None,
         streak=10,
         options={"gasnet": {"motors": "direct", "mutation_width": 10}},
     )

@@ -39,7 +39,7 @@ class ExplicitGasNet(NodeRows):
 
     def __init__(self, env: HasSpaces, *, variant: str = "gnet", motors: str = "paired") -> None:
         super().__init__(env, variant=variant, motors=motors)
-        self.configure(variant, motors, genes=len(NAMES), pairs=2)
+        self.configure(variant, motors, genes=len(NAMES), pairs=2, by_hand=True)
 
     def check_genes(self, genes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         if np.abs(genes).max() > 1e9:

@@ -1,0 +1,256 @@
+"""The `animatgym` command."""
+
+import ast
+import contextlib
+import itertools
+import json
+import re
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import gymnasium as gym
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from typer import Argument, Option
+
+import animatgym as ag
+from animatgym.controllers import ENCODINGS
+from animatgym.controllers.gasnet import VARIANTS
+from animatgym.controllers.store import shipped
+from animatgym.evolve import METHODS, TASKS
+from animatgym.evolve.run import BEST, FILES, Run, Settings
+from animatgym.evolve.tasks import task_of
+
+app = typer.Typer(
+    help="Evolve, score and show controllers for Gymnasium environments.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Policy = Annotated[str, Argument(help="A policy file, or a name in `animatgym list`.")]
+OtherTask = Annotated[str | None, Option(help="In place of the policy's own task.")]
+Workers = Annotated[int | None, Option(help="Cores to use. Default: all.")]
+INTERRUPTED = 130
+
+
+def _progress() -> Progress:
+    text = TextColumn("{task.description}", markup=False)
+    return Progress(BarColumn(20), TimeElapsedColumn(), text, console=Console(stderr=True))
+
+
+def _pairs(items: list[str] | None) -> dict[str, Any]:
+    """NAME=VALUE items, where a value is a Python literal or else text."""
+    options = {}
+    for name, equals, text in (item.partition("=") for item in items or ()):
+        if not equals:
+            raise ValueError(f"an option is written NAME=VALUE, not {name!r}")
+        try:
+            options[name] = json.loads(json.dumps(ast.literal_eval(text)))  # as it will be stored
+        except (SyntaxError, TypeError, ValueError):
+            options[name] = text
+    return options
+
+
+@contextlib.contextmanager
+def _polite_stop() -> Iterator[list[int]]:
+    """The first Ctrl-C or SIGTERM only adds to the list. A second one interrupts."""
+    received: list[int] = []
+
+    def note(number: int, frame: Any) -> None:
+        if received:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _default_folder(settings: Settings, *, existing: bool) -> Path:
+    """runs/TASK-CONTROLLER-SEED, then the same with -2, -3 and so on: the last, or a new one."""
+    name = re.sub(r"[^\w.]+", "-", f"{settings.task}-{settings.controller}-{settings.seed}")
+    last = Path("runs", name)
+    for number in itertools.count(1):
+        folder = Path("runs", name if number == 1 else f"{name}-{number}")
+        if not folder.exists():
+            break
+        last = folder
+    return last if existing else folder
+
+
+def _report_score(task: ag.Task, policy: ag.Controller, trials: int) -> None:
+    result = ag.score(task, policy, trials)
+    rate = (
+        f"success rate {result.success_rate:.1%}, "
+        if task.has_success or result.success_rate
+        else ""
+    )
+    print(f"On {trials:,} unseen trials: {rate}mean return {result.mean_return:.4g}")
+
+
+@app.command()
+def evolve(
+    task: Annotated[str, Argument(help="A task in `animatgym list`, or any Gymnasium id.")],
+    controller: Annotated[str | None, Option(help=f"{', '.join(ENCODINGS)}.")] = None,
+    variant: Annotated[str | None, Option(help="Which GasNet. Default: gnet.")] = None,
+    method: Annotated[
+        str | None, Option(help="racing (the default), grid, or neat for bib.")
+    ] = None,
+    seed: Annotated[int | None, Option(help="Default: 0.")] = None,
+    out: Annotated[Path | None, Option(help="Default: a new folder under runs/.")] = None,
+    option: Annotated[list[str] | None, Option(help="NAME=VALUE for the controller.")] = None,
+    env_option: Annotated[list[str] | None, Option(help="NAME=VALUE for the env.")] = None,
+    evaluations: Annotated[
+        int | None, Option(help="The budget. For racing: 2,000,000, or 20,000 in a Python env.")
+    ] = None,
+    generations: Annotated[
+        int | None, Option(help="The budget. For grid: 10,000. For neat: 50.")
+    ] = None,
+    workers: Workers = None,
+    resume: Annotated[bool, Option("--resume", help="Continue the run in the folder.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
+) -> None:
+    """Evolve a controller, and write best.json, log.csv and checkpoint.json."""
+    if resume and overwrite:
+        raise ValueError("give --resume or --overwrite, not both")
+    options = _pairs(option) | ({"variant": variant} if variant else {})
+    settings = Settings(
+        task, controller, method, seed, options, _pairs(env_option), evaluations, generations
+    )
+    if resume:
+        out = out or _default_folder(Run(settings).settings, existing=True)
+        run = Run.resume(out, settings, workers)
+    else:
+        run = Run(settings, workers)
+        out = out or _default_folder(run.settings, existing=False)
+        earlier = [out / name for name in FILES if (out / name).exists()]
+        if earlier and not overwrite:
+            raise ValueError(
+                f"{out} holds an earlier run: add --resume or --overwrite, or change --out"
+            )
+        for path in earlier:
+            path.unlink()
+
+    start = time.monotonic()
+    with _polite_stop() as stop, _progress() as progress:
+        bar = progress.add_task("starting", total=1)
+        try:
+            for record in run.into(out):
+                text = f"generation {record.generation:,}, fitness {record.best_fitness:.3f}"
+                if run.task.has_success and "validation_success" in record.details:
+                    text += f", success {record.details['validation_success']:.1%}"
+                progress.update(bar, completed=1 if record.solved else run.spent, description=text)
+                if stop:
+                    break
+        except BaseException:
+            run.save(out, mid_generation=True)
+            raise
+        run.save(out)
+
+    assert run.last
+    outcome = "Solved" if run.last.solved else "Interrupted" if stop else "Budget spent"
+    print(
+        f"{outcome} after {run.last.evaluations:,} evaluations ({time.monotonic() - start:.1f} s)."
+    )
+    print(f"Saved {out / BEST}" + (". Add --resume to go on." if stop else ""))
+    if stop:
+        raise typer.Exit(INTERRUPTED)
+    _report_score(run.task, run.policy(), 1024)
+
+
+@app.command()
+def score(policy: Policy, task: OtherTask = None, trials: int = 1024) -> None:
+    """Run a policy on trials that evolution never saw."""
+    loaded = ag.load(policy)
+    _report_score(ag.get_task(task) if task else task_of(loaded), loaded, trials)
+
+
+@app.command()
+def show(
+    policy: Policy,
+    task: OtherTask = None,
+    out: Annotated[Path, Option(help="A .gif or a .png.")] = Path("policy.gif"),
+    seed: Annotated[int, Option(help="Which episode.")] = 0,
+) -> None:
+    """Draw a policy at work."""
+    from animatgym import views
+
+    print(f"Saved {views.show(ag.load(policy), task, out, seed)}")
+
+
+@app.command()
+def bench(
+    suite: Annotated[str, Argument(help="A suite in `animatgym list`.")],
+    out: Annotated[Path, Option(help="Results go into OUT/SUITE, and resume from there.")],
+    workers: Workers = None,
+    scheduler: Annotated[str | None, Option(help="The address of a Dask scheduler.")] = None,
+    runs: Annotated[
+        int | None, Option(help="For each condition. Default: the suite's own.")
+    ] = None,
+) -> None:
+    """Run a benchmark suite."""
+    from animatgym import suite as suites
+
+    with _progress() as progress:
+        bar = progress.add_task("starting")
+
+        def advance(done: int, total: int) -> None:
+            progress.update(bar, completed=done, total=total, description=f"{done} of {total} runs")
+
+        failures = suites.bench(
+            suite, out, workers=workers, scheduler=scheduler, runs=runs, progress=advance
+        )
+    for failure in failures:
+        print(f"failed: {failure}", file=sys.stderr)
+    print(f"Results are in {out / suite}")
+    if failures:
+        raise typer.Exit(1)
+
+
+@app.command()
+def report(folder: Annotated[Path, Argument(help="What `bench` wrote.")]) -> None:
+    """Write the results of suites as HTML, Markdown and CSV."""
+    from animatgym import suite
+
+    for path in suite.report(folder):
+        print(f"Saved {path}")
+
+
+@app.command("list")
+def list_names() -> None:
+    """List the tasks, controllers, variants, methods, suites and evolved policies."""
+    from animatgym.suite import SUITES
+
+    sections = {
+        "Tasks (or any Gymnasium id)": [
+            f"{n:20} {t.env}, {t.controller}" for n, t in TASKS.items()
+        ],
+        "Controllers": [", ".join(ENCODINGS)],
+        "GasNet variants": [", ".join(VARIANTS)],
+        "Methods": [", ".join(METHODS)],
+        "Suites": [f"{name:20} {text}" for name, text in SUITES.items()],
+        "Evolved policies": shipped(),
+    }
+    for title, lines in sections.items():
+        print(f"{title}:", *lines, sep="\n  ")
+
+
+def main() -> None:
+    try:
+        sys.exit(app(sys.argv[1:] or ["--help"], "animatgym", standalone_mode=False))
+    except (KeyboardInterrupt, typer.Abort):
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(INTERRUPTED)
+    except (ValueError, OSError, ImportError, gym.error.Error, typer.TyperException) as error:
+        message = error.format_message() if isinstance(error, typer.TyperException) else str(error)
+        print("error:", *message.split(), file=sys.stderr)
+        sys.exit(2)
