@@ -56,7 +56,8 @@ class _Palette:
         commonest = np.argsort(-counts)[:CANDIDATES]
         colours, weights = _rgb(seen[commonest]).astype(np.int32), np.sqrt(counts[commonest])
         # Take the worst served colour again and again. By the root of its area, a thin line counts.
-        chosen, errors = [], np.full(len(colours), 3 * 255**2)
+        chosen: list[np.ndarray] = []
+        errors = np.full(len(colours), 3 * 255**2)
         while len(chosen) < COLOURS and errors.any():
             chosen.append(colours[(errors * weights).argmax()])
             errors = np.minimum(errors, ((colours - chosen[-1]) ** 2).sum(axis=1))
