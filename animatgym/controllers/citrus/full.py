@@ -34,7 +34,7 @@ class FullController(CiTRuSController):
         if self.encoding.products:
             pairs += [(name, other) for j, name in enumerate(names) for other in names[j:]]
         return [
-            Link(*pairs[pair], k % n, TERMS[k // n], float(weights[pair, k]))
+            Link(pairs[pair][0], pairs[pair][1], k % n, TERMS[k // n], float(weights[pair, k]))
             for pair, k in np.argwhere(weights).tolist()
         ]
 

@@ -4,6 +4,8 @@
     z = a s(y + c) + b    (4)
     g = ag s(Ig + cg) + bg    (5)
 
+The numbers follow the order of the model's six equations; (2) and (3) are the sums I and Ig.
+
 A `net` starts with (sizes, nodes). For n nodes and m inputs, memory has these rows: the sources,
 which are the constant 1, n outputs z and m inputs; then n each of y, g, I and Ig.
 """
@@ -67,7 +69,7 @@ def _expm1(x: Lanes) -> Lanes:
 
 @kernel
 def logistic(x: Lanes) -> Lanes:
-    """(6)"""
+    """s, Eq. (6)."""
     return where(x > SHUT, 1 / (2 + _expm1(-x)), 0.0)
 
 

@@ -136,7 +136,8 @@ def decode(p: Params, genes: Any, net: Any, reads: Any, whole: bool) -> tuple[in
             link.sum, link.weight = target + kept * to_gate, row[WEIGHT]
             nodes[target].gated |= to_gate
             sizes.links += 1
-    return n, np.int64(sizes.inputs), 1 + 5 * kept + np.int64(sizes.inputs)
+    inputs: Any = np.int64(sizes.inputs)
+    return n, inputs, 1 + 5 * kept + inputs
 
 
 @kernel

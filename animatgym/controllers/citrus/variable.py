@@ -196,7 +196,7 @@ class VariableCiTRuS(KernelEncoding):
             )
 
     def check_genes(self, genes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        genes = np.require(genes, float, "CAW")
+        genes = np.require(genes, float, ["C", "A", "W"])
         row = sparse.first_fault(self.params, genes, offsets)
         if row >= 0:
             raise ValueError(
