@@ -26,6 +26,8 @@ class Group:
     results: list[dict[str, Any]]  # each with its `seed`
     #: "generations" if the whole table is by the grid GA, and else "evaluations".
     unit: str = "generations"
+    #: False for a task that has only returns.
+    has_success: bool = True
 
     def __len__(self) -> int:
         return len(self.results)
@@ -98,6 +100,7 @@ def tables(folder: Folder) -> Tables:
             setting, budget = again_setting(row.setting, label), row.settings["again_evaluations"]
             groups += [Group(setting, row.name, method, budget, later)] if later else []
         for group in groups:
+            group.has_success = row.settings.get("task", {}).get("has_success", True)
             found.setdefault(group.setting, {})[group.name] = group
     for table in found.values():
         if any(group.method == "default" for group in table.values()):

@@ -104,7 +104,7 @@ def _suite(folder: Folder, found: Tables, tested: list[Claim], stem: str) -> Ite
             yield sections.summary(evolved + baselines)
         if len({group.method for group in evolved}) > 1:
             yield "Each method has its own rule for success, so compare them on unseen success."
-        if evolved and max(map(len, evolved)) >= 5:
+        if evolved and evolved[0].has_success and max(map(len, evolved)) >= 5:
             caption = f"{setting}: the cap is {evolved[0].cap:,} {evolved[0].unit}."
             yield Figure(f"figures/{stem}-{number}.svg", caption, box_plots(evolved))
         if len(evolved) > 1:
@@ -128,6 +128,6 @@ def _summary_record(group: Group) -> dict[str, Any]:
         record |= {"solved": int(group.solved.sum()), "unit": group.unit, "cap": group.cap}
         record |= {"median": value, "median_low": max(low, 0), "median_high": high}
     for field in ("unseen_success", "unseen_return", "harvest", "seconds"):
-        if all(result.get(field) is not None for result in group.results):
+        if field in group.results[0]:
             record[f"mean_{field}"] = round(float(group.column(field).mean()), 6)
     return record

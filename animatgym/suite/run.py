@@ -16,8 +16,8 @@ import cloudpickle
 import gymnasium as gym
 import numpy as np
 
-from animatgym import evolve
 from animatgym.controllers.base import Encoding, Genome
+from animatgym.evolve.choice import default_method
 from animatgym.evolve.evaluation import run_trials, successes
 from animatgym.evolve.grid import CELLS, GridGA
 from animatgym.evolve.method import Method
@@ -99,7 +99,7 @@ def _result(condition: Condition, seed: int) -> dict[str, Any]:
     if condition.method == "grid":
         method: Any = GridGA(task, encoding, seed=seed)
     else:
-        method = evolve.default_method(task, encoding, seed=seed, workers=1)
+        method = default_method(task, encoding, seed=seed, workers=1)
     result, best = outcome(task, method, condition.evaluations)
     if condition.again and result["solved"]:
         result["again"] = {}

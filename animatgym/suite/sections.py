@@ -23,12 +23,11 @@ def status(folder: Folder) -> Iterator[Block]:
     done = sum(len(row.runs) for row in rows)
     planned = sum(max(row.planned, len(row.runs)) for row in rows)
     runs = [run for row in rows for run in row.runs.values()]
-    seconds = [run["seconds"] for run in runs]
-    took = "" if None in seconds else f", in {sum(seconds) / 60:.1f} core-minutes"
+    minutes = sum(run["seconds"] for run in runs) / 60
     versions = {", ".join(map(" ".join, run["versions"].items())) for run in runs}
     state = f"All {done} runs" if done == planned else f"INCOMPLETE: {done} of {planned} runs"
     made = f" Made with {'; and with '.join(sorted(versions))}." if runs else ""
-    yield f"{folder.description} {state}{took}.{made}"
+    yield f"{folder.description} {state}, in {minutes:.1f} core-minutes.{made}"
     failures = [
         [row.setting, row.name, str(seed), run["error"]]
         for row in rows
@@ -65,13 +64,15 @@ def summary(groups: Sequence[Group]) -> Table:
                 row["unseen success before evolving again"] = f"{before:.1%}"
         rows.append(row)
     header = list(rows[0])  # the evolved groups come first, and have more columns
+    if not groups[0].has_success:
+        header = [name for name in header if "succe" not in name and "interval" not in name]
     return Table(header, [[row.get(name, "") for name in header] for row in rows])
 
 
 def differences(groups: Sequence[Group]) -> Table:
     """On each measure: the Kruskal-Wallis test, and the pairs that differ."""
     rows = []
-    for measure in MEASURES:
+    for measure in MEASURES if groups[0].has_success else ["unseen return"]:
         costs = {group.name: group.cost(measure) for group in groups}
         _, p = statistics.kruskal_wallis(list(costs.values()))
         beaten: dict[str, list[str]] = {}

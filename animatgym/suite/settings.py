@@ -16,6 +16,7 @@ import gymnasium as gym
 import numpy as np
 
 from animatgym.envs.base import KernelEnv
+from animatgym.evolve.choice import default_method
 from animatgym.evolve.tasks import Task, get_task
 from animatgym.suite.study import BASELINES, Condition
 
@@ -35,6 +36,13 @@ def describe(condition: Condition) -> dict[str, Any]:
             "evaluations": condition.evaluations,
             "controller": encoding.name,
             "options": encoding.options,
+        }
+    if condition.method == "default":
+        method = default_method(condition.task, encoding, workers=1)
+        settings["method_options"] = {"name": type(method).__name__} | {
+            name: value
+            for name, value in vars(method).items()
+            if isinstance(value, int | float) and not name.startswith(("_", "workers"))
         }
     if condition.again:
         settings["again"] = {label: _task(task) for label, task in condition.again.items()}
@@ -61,6 +69,8 @@ def _task(task: Task | str) -> dict[str, Any]:
         "threshold": task.threshold,
         "streak": task.streak,
     }
+    if not task.has_success and task.threshold is None:
+        data["has_success"] = False
     if isinstance(env.unwrapped, KernelEnv):
         data["probe"] = _probe(task)
     return {name: value for name, value in data.items() if value not in (None, [])}

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
-from animatgym.suite import report
+from animatgym.suite import Condition, report
 from animatgym.suite.claims import MEDIANS, NINE, compare
 from animatgym.suite.folder import Folder
 from animatgym.suite.groups import Group
+from animatgym.suite.settings import describe
 
 CAP = 10_000
 SPREAD = np.exp(np.linspace(-1, 1, 40))
@@ -204,3 +205,10 @@ def test_a_difference_in_the_other_direction_is_not_as_published(tmp_path):
     text = report(made_up(tmp_path / "gasnets", times))[1].read_text()
     (row,) = (line for line in text.splitlines() if line.startswith("| gnet |  | Y"))
     assert ["paper: the reverse" in cell for cell in row.split(" | ")[2:]] == [True, False]
+
+
+def test_a_task_that_has_only_returns_is_not_shown_as_failing(tmp_path):
+    task = describe(Condition("a", "Pendulum-v1"))["task"]
+    text = report(made_up(tmp_path, dict.fromkeys("ab", [CAP + 1] * 6), task=task))[1].read_text()
+    assert "| a | -0.500 | 14 | 1.00 |" in text
+    assert "0 of 6" not in text

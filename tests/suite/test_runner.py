@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 import json
 import os
 import shutil
@@ -17,7 +18,7 @@ import pytest
 import animatgym as ag
 from animatgym.controllers import GasNet
 from animatgym.envs.pattern import Pattern
-from animatgym.evolve import TASKS, GridGA
+from animatgym.evolve import TASKS, GridGA, default_method
 from animatgym.suite import SUITES, Condition, Study, bench, get_study, report
 from animatgym.suite.folder import Folder
 from animatgym.suite.run import pack, run
@@ -340,3 +341,13 @@ def test_the_confirmation_takes_the_settings_that_most_favour_gas_on_fresh_seeds
     confirm = get_study("sensitivity-confirm", tmp_path)
     assert {c.setting for c in confirm.conditions} == {"pixel noise 8", "half speed"}
     assert confirm.first_seed > first.first_seed + 100_000
+
+
+def test_the_default_method_stops_within_its_budget():
+    condition = Condition("a", "pattern-11-7", method="default", evaluations=2500)
+    result = run(pack(condition), 1)["result"]
+    method = default_method("pattern-11-7", condition.make_encoding(), seed=1, workers=1)
+    *_, last, beyond = itertools.islice(method, result["generations"] + 1)
+    assert result["evaluations"] == last.evaluations <= 2500 < beyond.evaluations
+    assert result["genome"] == last.best.tolist()
+    assert describe(condition)["method_options"]["population"] == method.population
