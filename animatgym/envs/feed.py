@@ -151,9 +151,9 @@ class FeedGrid(KernelEnv):
 
     def reset_params(self, options: dict[str, Any]) -> Params:
         params = self.params.copy()
-        for name, field in options.items():
-            params[checks.one_of("option", name, ["field"])] = _cells(field)
-        params["own_field"] = True
+        for name in options:
+            checks.one_of("option", name, ["field"])
+        params["field"], params["own_field"] = _cells(options["field"]), True
         return params
 
     @property

@@ -9,12 +9,12 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from animatgym.evolve.tasks import unseen_seeds
 
 from animatgym import checks
 from animatgym.controllers.bib import BIB
 from animatgym.envs.feed import CELLS, SIDE
 from animatgym.evolve.neat import NEAT
+from animatgym.evolve.tasks import unseen_seeds
 
 UNSEEN_FIELDS = 200
 MOVES = np.array(list(itertools.product((-1, 0, 1), repeat=2)))

@@ -66,6 +66,8 @@ def test_a_field_given_to_reset_lasts_one_episode_and_is_not_changed():
     assert np.all(field == 0.25)
     env.reset(seed=1)
     assert env.field.max() == 1
+    with pytest.raises(ValueError, match="unknown option 'feild'"):
+        env.reset(options={"feild": 1})
 
 
 @pytest.mark.parametrize(
