@@ -48,8 +48,10 @@ def _against_jax(what: str, genomes: Any, target: float, large: bool = False) ->
         a, b = peer(), ours()
         agrees = np.corrcoef(a, b)[0, 1] > 0.85 if large else np.median(abs(a - b)) < 1e-4
         assert agrees, f"the peer disagrees on {what}"
-    mine, *theirs = seconds(ours, *peers)
-    return Row(what, len(genomes) / mine, RATE, "JAX", len(genomes) / min(theirs), target)
+    calls = -(-200 // len(genomes))  # one short call would time little but cold caches
+    jobs = [lambda job=job: [job() for _ in range(calls)] for job in (ours, *peers)]
+    mine, *theirs = (calls * len(genomes) / time for time in seconds(*jobs))
+    return Row(what, mine, RATE, "JAX", max(theirs), target)
 
 
 def _on_one_core(avx2: bool) -> list[Row]:

@@ -18,7 +18,7 @@ from jax import lax
 
 from benchmarks.peers import gantry_jax as gantry
 
-MOTORS = 4
+MOTORS = 2  # direct, as the gantry task has them
 GAINS = np.float32([-4, -2, -1, -0.5, -0.25, -0.125, 0, 0.125, 0.25, 0.5, 1, 2, 4])
 ANGLES = np.arange(200) * math.tau / 100
 
@@ -114,15 +114,15 @@ def _fitness(arena: gantry.Arena, layout: Any, batched: bool, size: Any, net: Ne
     def act(memory: Any, greys: jax.Array) -> Any:
         outputs, courses = memory
         sensed = jnp.where(greys > net.threshold[:s, None], greys, 0)
-        drive = times(net.weights[:n, :n], outputs) + jnp.pad(sensed, ((4, n - 4 - s), (0, 0)))
+        sensed = jnp.pad(sensed, ((MOTORS, n - MOTORS - s), (0, 0)))
+        drive = times(net.weights[:n, :n], outputs) + sensed
         gain = jnp.clip(net.gain[:n, None] + times(net.effects[:n, :e], courses), -4, 4)
         outputs = jnp.tanh(gain * drive + net.bias[:n, None])
         active = outputs.at[net.node[:e]].get(mode="clip") > 0.5
         gassed = times(net.triggers[:e, :e], courses) > 0.1 + 1e-6
         slope = jnp.where(jnp.where(net.when_active[:e, None], active, gassed), 1, -1)
         courses = jnp.clip(courses + slope * net.rate[:e, None], 0, 1)
-        on = (outputs[:MOTORS] > 0).astype(float).reshape(2, 2, trials)
-        return (outputs, courses), on[:, 0] - on[:, 1]
+        return (outputs, courses), outputs[:MOTORS]
 
     memory = jnp.zeros((n, trials)), jnp.zeros((e, trials))
     returns = gantry.returns(arena, layout, net.pixel[:s], act, memory, early_exit=not batched)

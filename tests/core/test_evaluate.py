@@ -98,7 +98,7 @@ def test_integer_genomes_of_any_dtype_and_layout(rng):
     ("genome", "cause"),
     [
         (np.zeros((14, 18), int), "shape"),
-        (np.zeros((3, 19), int), "shape"),
+        (np.zeros((1, 19), int), "shape"),
         (np.zeros((1001, 19), int), "shape"),
         (np.zeros(266, int), "shape"),
         (None, "shape"),
