@@ -1,5 +1,6 @@
 """GasNets on the gantry: `evaluate` beside JAX, on two cores, inside the grid GA, by variant."""
 
+import dataclasses
 import functools
 import itertools
 import json
@@ -25,8 +26,8 @@ def _random(count: int, **options: Any) -> tuple[ag.Encoding, list[np.ndarray]]:
     return encoding, [encoding.sample(rng) for _ in range(count)]
 
 
-def _job(encoding: ag.Encoding, genomes: Any, workers: int = 1) -> Any:
-    return functools.partial(ag.evaluate, TASK, encoding, genomes, workers=workers)
+def _job(encoding: ag.Encoding, genomes: Any, workers: int = 1, task: ag.Task = TASK) -> Any:
+    return functools.partial(ag.evaluate, task, encoding, genomes, workers=workers)
 
 
 def _evolved(generations: int) -> GridGA:
@@ -39,15 +40,17 @@ def _evolved(generations: int) -> GridGA:
 def _against_jax(what: str, genomes: Any, target: float, large: bool = False) -> Row:
     from benchmarks.peers.gasnet_jax import evaluator  # only in the process on one core
 
-    ours = _job(TASK.encoding(), genomes)
-    layouts = [False, True] if large else [False]
-    peers = [evaluator(TASK.make(), TASK.seeds(0), genomes, batched=layout) for layout in layouts]
-    for peer in peers:
-        # Its tanh rounds differently, which sends chaotic networks along other paths: a few of the
-        # small ones, and most of the large.
-        a, b = peer(), ours()
-        agrees = np.corrcoef(a, b)[0, 1] > 0.85 if large else np.median(abs(a - b)) < 1e-4
-        assert agrees, f"the peer disagrees on {what}"
+    def rivals(task: ag.Task) -> list[Any]:
+        arguments = task.make(), task.seeds(0), genomes
+        peers = [evaluator(*arguments, batched=layout) for layout in sorted({False, large})]
+        return [_job(task.encoding(), genomes, task=task), *peers]
+
+    # The peer's tanh rounds differently, which sends chaotic networks along other paths: a few
+    # of the small ones, and most of the large, which are therefore compared on short episodes.
+    ours, *peers = rivals(TASK)
+    checked = rivals(dataclasses.replace(TASK, env_options={"steps": 10})) if large else None
+    expected, *found = (job() for job in checked or (ours, *peers))
+    assert (np.median(abs(found - expected), axis=1) < 1e-5).all(), f"the peer differs on {what}"
     calls = -(-200 // len(genomes))  # one short call would time little but cold caches
     jobs = [lambda job=job: [job() for _ in range(calls)] for job in (ours, *peers)]
     mine, *theirs = (calls * len(genomes) / time for time in seconds(*jobs))
