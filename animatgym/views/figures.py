@@ -14,7 +14,7 @@ import gymnasium as gym
 from matplotlib.figure import Figure, FigureBase
 
 from animatgym import checks, files
-from animatgym.controllers import Encoding
+from animatgym.controllers import Controller, Encoding
 from animatgym.controllers.bib import BIBController
 from animatgym.controllers.citrus import CiTRuSController
 from animatgym.controllers.gasnet import GasNetController
@@ -22,6 +22,7 @@ from animatgym.envs.feed import FeedGrid
 from animatgym.envs.gantry import Gantry
 from animatgym.envs.pattern import Pattern
 from animatgym.evolve import Task, get_task
+from animatgym.evolve.tasks import task_of
 from animatgym.rollout import check_fit
 from animatgym.views import bib, citrus, gasnet, generic, gif, worlds
 from animatgym.views.episode import MAX_FRAMES, Episode, Panel, Probes, Update, record
@@ -84,9 +85,10 @@ def _brain(policy: Any) -> _Brain:
 @contextlib.contextmanager
 def _opened(policy: Any, task: Where) -> Iterator[tuple[gym.Env, str]]:
     """The env, able to render if it can be made so, and its name."""
-    task = getattr(policy, "task", None) if task is None else task
     if task is None:
-        raise ValueError("this policy does not know its task: give one, such as task='gantry'")
+        if not isinstance(policy, Controller) or policy.task is None:
+            raise ValueError("this policy does not know its task: give one, such as task='gantry'")
+        task = task_of(policy)
     with contextlib.ExitStack() as stack:
         if isinstance(task, gym.Env):
             env, name = task, None

@@ -110,6 +110,12 @@ def test_the_camera_marks_the_pixels_of_live_sensors():
         assert [text.get_text() for text in camera.texts] == ["4"]
 
 
+def test_a_policy_is_shown_with_the_env_options_that_it_was_evolved_with():
+    policy = random_policy("pattern-10-4")
+    policy.notes["env_options"] = {"ones": 3, "steps": 9}
+    assert "Pattern 3:4" in words(views.world_figure(policy))
+
+
 def test_a_pattern_is_drawn_against_its_target():
     figure = views.world_figure(Constant(np.ones(1)), "pattern-7-5", steps=24)
     assert "Pattern 7:5: 14 of 24 steps match" in words(figure)
