@@ -29,11 +29,15 @@ class Memoryless:
         pass
 
 
+def learned(observation):
+    return model.predict(observation, deterministic=True)[0]
+
+
+def random(observation):
+    return envs.action_space.sample()
+
+
 envs.action_space.seed(seed)
-for name, act in {
-    "PPO": lambda observation: model.predict(observation, deterministic=True)[0],
-    "random actions": lambda observation: envs.action_space.sample(),
-}.items():
-    print(
-        f"{name}:", ag.score("gantry-retina", Memoryless(act), trials=min(1024, 1 + steps // 1000))
-    )
+trials = 1024 if steps >= 1_000_000 else 4  # a short run is not worth a long test
+print("PPO:", ag.score("gantry-retina", Memoryless(learned), trials))
+print("random actions:", ag.score("gantry-retina", Memoryless(random), trials))
