@@ -55,12 +55,12 @@ def single_envs(count=2000):
 
 
 def vector_envs(size):
-    """Through `gym.make_vec`, with random actions, for long enough to include autoresets."""
+    """Through `gym.make_vec`, with random actions."""
 
     def job(id):
         envs = gym.make_vec(id, size)
         envs.reset(seed=0)
-        # A multiple of 21 and a little over 200, the lengths of the episodes.
+        # 210 steps include every env's autoresets. Beside drawing images, those cost little.
         count = 210 if id != IMAGES or size < 1024 else 4
         actions = itertools.cycle(random_actions(envs, 16))
         return repeated(lambda: envs.step(next(actions)), count), count * size
