@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from animatgym import checks
 from animatgym.controllers.base import Encoding, Genome, Trials
+from animatgym.envs.base import KernelEnv
 from animatgym.evolve import workers as pools
 from animatgym.evolve.evaluation import fitness, run_trials
 from animatgym.evolve.method import Generation, Method
@@ -16,28 +17,53 @@ from animatgym.evolve.tasks import VALIDATION, Task, get_task
 from animatgym.fused import fuse
 from animatgym.rollout import check_fit
 
-STRENGTHS = 0.1, 2.0  # of mutation, drawn log-uniformly
-PATIENCE = 50  # generations without progress before a restart
-NEARLY = 0.75  # the success rate from which a lineage is polished: more trials, replay, patience
+STRENGTHS = 0.3, 5.0  # of mutation, drawn log-uniformly
+NEARLY = 0.75  # the success rate from which a lineage is polished: more trials, and replay
 REPLAY = 64  # failed trials that are remembered
+PATIENCE, POLISHING_PATIENCE = 40, 120  # generations without a clear gain before a restart
 
 
 @dataclasses.dataclass
 class _Lineage:
-    """What a restart forgets, apart from the parents."""
+    """What a restart forgets, apart from the parents. Both rates are smoothed, on fresh trials."""
 
-    level: float | None = None  # the parents' merit on fresh trials, smoothed
-    start: float = 0.0  # its first value
-    mark: float = 0.0  # and its value at the last clear gain
+    merit: float | None = None
+    success: float = 0.0
+    first_merit: float = 0.0
+    marked_merit: float = 0.0  # at the last clear gain
+    marked_success: float = 0.0
     stalled: int = 0  # generations since then
-    success: float = 0.0  # the parents' success rate on fresh trials, smoothed
     failed: list[int] = dataclasses.field(default_factory=list)  # seeds, newest first
+
+    def goes_on(self, merit: float, success: float) -> bool:
+        """Take in a generation's parents; False once it is better to start afresh."""
+        if self.merit is None:
+            self.merit = self.first_merit = self.marked_merit = merit
+        self.merit += 0.2 * (merit - self.merit)
+        self.success += 0.15 * (success - self.success)
+        polishing = self.success > NEARLY
+        if polishing:  # merit keeps creeping up long after the failures have stopped falling
+            gained = 1 - self.success < 0.75 * (1 - self.marked_success)
+        else:
+            gained = self.merit - self.first_merit > 1.04 * (self.marked_merit - self.first_merit)
+        self.stalled += 1
+        if gained:
+            self.marked_merit, self.marked_success, self.stalled = self.merit, self.success, 0
+        return self.stalled <= (POLISHING_PATIENCE if polishing else PATIENCE)
+
+
+class _Heat(NamedTuple):
+    """How some genomes did on the same trials."""
+
+    fitness: np.ndarray
+    merit: np.ndarray  # the fitness plus the success rate
+    haste: np.ndarray  # the share of the time that successes had left, which ranks equal merits
+    trials: Trials
 
 
 class Racing(Method):
-    """In each generation, children and parents all meet the same trials; the best third of them
-    go on to more trials; and the best of those are the next parents. A genome's merit is its mean
-    fitness plus its success rate.
+    """In each generation, children and parents all meet the same trials; the best sixth of them
+    go on to more trials; and the best quarter of those are the next parents.
 
     `best` is the genome that has done best on the validation trials. The run is `solved` when
     that one succeeds in a share `goal` of them or, if the task has a threshold, when its mean
@@ -84,19 +110,28 @@ class Racing(Method):
         seeds = np.arange(first, first + evaluations * stride, dtype=np.uint64)
         return seeds.reshape(evaluations, stride)[:, :trials].ravel()
 
-    def _meet(self, genomes: list[Genome], seeds: np.ndarray) -> tuple[np.ndarray, Trials]:
-        """Each genome's mean fitness over the evaluations that the seeds make up, and the trials."""
-        result = run_trials(self.task, self.encoding, genomes, seeds, workers=self.workers)
-        each = len(seeds) // self.task.trials
+    def _meet(self, genomes: list[Genome], seeds: np.ndarray) -> _Heat:
+        """Run the evaluations that the seeds make up."""
+        task, core = self.task, self.task.example.unwrapped
+        measures = ["step"] if isinstance(core, KernelEnv) else []
+        trials = run_trials(
+            task, self.encoding, genomes, seeds, workers=self.workers, measures=measures
+        )
+        each = len(seeds) // task.trials
         self._counts["evaluations"] += len(genomes) * each
-        returns, nodes = result.returns.reshape(-1, self.task.trials), result.nodes.repeat(each)
-        values = fitness(self.task, Trials(returns, result.successes, nodes))
-        return values.reshape(-1, each).mean(axis=1), result
+        rows = Trials(
+            trials.returns.reshape(-1, task.trials), trials.successes, trials.nodes.repeat(each)
+        )
+        values = fitness(task, rows).reshape(-1, each).mean(axis=1)
+        merit, haste = values + trials.successes.mean(axis=1), np.zeros(len(genomes))
+        if isinstance(core, KernelEnv) and trials.measures is not None:
+            haste = (trials.successes * (1 - trials.measures[..., 0] / core.steps)).mean(axis=1)
+        return _Heat(values, merit, haste, trials)
 
     def _children(self) -> list[Genome]:
         rng, n = self._rng, self.population
         if not self._parents:  # random genomes are mostly useless, so look at many
-            return [self.encoding.sample(rng) for _ in range(n * (8 if self._fast else 2))]
+            return [self.encoding.sample(rng) for _ in range(n * (4 if self._fast else 2))]
         ranks = (rng.random(n) ** 2 * len(self._parents)).astype(int)
         strengths = np.exp(rng.uniform(*np.log(STRENGTHS), n))
         return self.encoding.offspring(
@@ -104,39 +139,37 @@ class Racing(Method):
         )
 
     def __next__(self) -> Generation:
-        lineage, keep = self._lineage, self.population // 12
+        lineage, keep = self._lineage, max(self.population // 24, 3)
         # Children come first and so win ties, which lets a lineage drift across a plateau.
         field = self._children() + self._parents
         seeds = self._seeds(1)
         replayed = self._rng.permutation(lineage.failed)[: len(seeds) // 2]
         seeds[: len(replayed)] = replayed
-        values, heat = self._meet(field, seeds)
-        merit = values + heat.successes.mean(axis=1)
+        first = final = self._meet(field, seeds)
+        rating = first.merit + first.haste
 
-        if self.task.deterministic:
-            order = _best_first(merit)[:keep]
-            fresh, succeeded = merit[order], heat.successes[order]
-        else:
-            finalists = _best_first(merit)[: 4 * keep]
-            more = 7 if lineage.success > NEARLY else 2
+        if not self.task.deterministic:
+            finalists = _best_first(rating)[: 4 * keep]
+            field, more = [field[i] for i in finalists], 10 if lineage.success > NEARLY else 3
             seeds = self._seeds(more)
-            fresh, final = self._meet([field[i] for i in finalists], seeds)
-            fresh += final.successes.mean(axis=1)
-            top = _best_first(merit[finalists] + more * fresh)[:keep]
-            order, fresh, succeeded = finalists[top], fresh[top], final.successes[top]
-            if lineage.success > NEARLY:
-                failed = seeds[~succeeded[:4].all(axis=0)].tolist()
-                lineage.failed = (failed + lineage.failed)[:REPLAY]
+            final = self._meet(field, seeds)
+            rating = rating[finalists] + more * (final.merit + final.haste)
+        top = _best_first(rating)[:keep]
+        self._parents, succeeded = [field[i] for i in top], final.trials.successes[top]
+        if lineage.success > NEARLY:
+            failed = seeds[~succeeded[:4].all(axis=0)].tolist()
+            lineage.failed = (failed + lineage.failed)[:REPLAY]
 
-        self._parents = [field[i] for i in order]
-        self._validate(self._parents[0], float(fresh[0]))
-        self._restart_if_stalled(float(fresh.mean()), float(succeeded.mean()))
+        self._validate(self._parents[0], float(final.merit[top[0]]))
+        if not lineage.goes_on(float(final.merit[top].mean()), float(succeeded.mean())):
+            self._parents, self._lineage = [], _Lineage()
+            self._counts["restarts"] += 1
         self._counts["generations"] += 1
         return Generation(
             generation=self._counts["generations"] - 1,
             evaluations=self._counts["evaluations"],
-            best_fitness=float(values.max()),
-            mean_fitness=float(values.mean()),
+            best_fitness=float(first.fitness.max()),
+            mean_fitness=float(first.fitness.mean()),
             best=self._best,
             solved=bool(self._validated["solved"]),
             details={
@@ -151,11 +184,12 @@ class Racing(Method):
         for share in (8, 1):
             if merit <= self._validated["merit"]:
                 return
-            values, result = self._meet([genome], self._seeds(-(-evaluations // share), VALIDATION))
-            success = float(result.successes.mean())
-            merit, solved = float(values[0]) + success, success >= self.goal
+            heat = self._meet([genome], self._seeds(-(-evaluations // share), VALIDATION))
+            merit = float(heat.merit[0])
+        success = float(heat.trials.successes.mean())
+        solved = success >= self.goal
         if self.task.threshold is not None:
-            returns = result.returns[0]
+            returns = heat.trials.returns[0]
             success = float(np.mean(returns >= self.task.threshold))
             solved = returns.mean() - 2 * returns.std() / len(returns) ** 0.5 >= self.task.threshold
         if (solved, merit) > (self._validated["solved"], self._validated["merit"]):
@@ -163,22 +197,6 @@ class Racing(Method):
                 genome,
                 {"merit": merit, "success": success, "solved": bool(solved)},
             )
-
-    def _restart_if_stalled(self, merit: float, success: float) -> None:
-        lineage = self._lineage
-        if lineage.level is None:
-            lineage.level = lineage.start = lineage.mark = merit
-        lineage.level += 0.2 * (merit - lineage.level)
-        lineage.success += 0.2 * (success - lineage.success)
-        polishing = lineage.success > NEARLY
-        lineage.stalled += 1
-        if lineage.level > lineage.mark + (0.005 if polishing else 0.04) * (
-            lineage.mark - lineage.start
-        ):
-            lineage.mark, lineage.stalled = lineage.level, 0
-        if lineage.stalled > PATIENCE * (4 if polishing else 1):
-            self._parents, self._lineage = [], _Lineage()
-            self._counts["restarts"] += 1
 
     def state(self) -> dict[str, Any]:
         return {

@@ -23,6 +23,8 @@ EXTRA = 19
 
 GAINS = np.array([-4, -2, -1, -0.5, -0.25, -0.125, 0, 0.125, 0.25, 0.5, 1, 2, 4])
 
+REDRAW_RATE = 0.008
+
 _WITH_OPTIONS = sum(1 << gene for gene in (SENSOR, SELF_LINK, EMITS, GAS, GAIN))
 
 
@@ -74,7 +76,12 @@ def mutate(p: Params, stream: Any, parent: Any, child: Any, strength: float) -> 
 
     rate, width = p.mutation_rate, p.mutation_width
     if strength != 1:
-        # Few large steps or many small ones: the strength fixes only how far the child moves.
+        # Not the paper's: some genes of any kind are drawn afresh, which is what finds new
+        # sensors and links, and the rest take few large steps or many small ones.
+        g = random_gap(stream, strength * REDRAW_RATE)
+        while g < n * new:
+            child[g] = random_below(stream, 100)
+            g += 1 + random_gap(stream, strength * REDRAW_RATE)
         width *= np.exp(2.4 * random(stream))
         rate *= strength * p.mutation_width / width
     g = random_gap(stream, rate)
