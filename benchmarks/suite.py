@@ -26,7 +26,7 @@ def measure() -> list[Row]:
             return len(conditions) * runs / (time.perf_counter() - start)
 
     runs_a_second(rows[:1], 1, 1)  # fills the compile cache
-    one, two = (runs_a_second(rows, 2, workers) for workers in (1, 2))
+    one, two = (runs_a_second(rows, 3, workers) for workers in (1, 2))
     what = "gasnets to 1,000 generations on two workers, start-up included"
     return [Row(what, two, "runs/s", "one worker", one, 1.8)]
 

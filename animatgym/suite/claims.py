@@ -118,9 +118,12 @@ def _gasnets(tables: Tables) -> Iterator[Claim]:
     table = tables.get("gantry", {})
     text = "The nine variants differ (Kruskal-Wallis, p < 1e-14)"
     yield Claim(text, f"{_PAPER}, 4.3", *_nine_differ(table))
+    seen: list[tuple[str, str]] = []  # a pair that two tables mark is one claim
     for source, (names, pairs) in PAPER_TABLES.items():
         for a, b in pairs:
-            yield _pair(table, a, b, len(names) * (len(names) - 1) // 2, source)
+            if (a, b) not in seen:
+                yield _pair(table, a, b, len(names) * (len(names) - 1) // 2, source)
+        seen += pairs
     for name in ("flatR", "flatE", "flatEN"):
         yield _same(table, "gnet", name, 28, "Table 1")
     result = _never_succeeds(table.get("AddMod"), table.get("gnet"))

@@ -56,13 +56,14 @@ class Group:
         """One of `MEASURES`, signed so that lower is better."""
         return self.times if measure == "time to success" else -self.column(MEASURES[measure])
 
-    def time_text(self, time: float) -> str:
-        return f"> {self.cap:,}" if time == math.inf else f"{time:,.1f}".removesuffix(".0")
-
     def median_text(self) -> str:
+        def text(time: float, bound: float = self.cap) -> str:
+            return (f"> {bound:,.1f}" if time == math.inf else f"{time:,.1f}").removesuffix(".0")
+
         value, low, high = statistics.median(self.times)
-        ends = f" ({self.time_text(low)} to {self.time_text(high)})" if math.isfinite(low) else ""
-        return self.time_text(value) + ends
+        ends = f" ({text(low)} to {text(high)})" if math.isfinite(low) else ""
+        # With exactly half the runs capped, the median lies between a success and a capped run.
+        return text(value, float(np.median(np.minimum(self.times, self.cap)))) + ends
 
     def __str__(self) -> str:
         return f"{self.name} {self.solved.sum()}/{len(self)}, median {self.median_text()}"

@@ -42,6 +42,7 @@ table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabula
 th, td { text-align: left; vertical-align: top; padding: .25rem .7rem;
          border-bottom: 1px solid #ddd }
 th { border-bottom-color: #1b1b1b; vertical-align: bottom }
+td:not(.long) { white-space: nowrap }
 td.agrees, td.Y { background: #d5ebf8 }
 td.disagrees { background: #fbdcc5 }
 td.inconclusive { background: #eee }
@@ -57,7 +58,8 @@ def to_html(title: str, blocks: Sequence[Block]) -> str:
 
     def cell(value: str) -> str:
         mark = re.fullmatch(r"(agrees|disagrees|inconclusive)|(Y) \(.*", value)
-        start = f'<td class="{mark[1] or mark[2]}">' if mark else "<td>"
+        kind = mark[1] or mark[2] if mark else "long" if len(value) > 30 else ""
+        start = f'<td class="{kind}">' if kind else "<td>"
         return f"{start}{text(value)}</td>"
 
     body: list[str] = []

@@ -21,10 +21,10 @@ READING = (
     "A run succeeds by its method's own rule, on training trials. Unseen success is the share of "
     "trials, never met in evolution, that the run's best controller passes; it and the unseen "
     "return are means over runs. A run that reaches the cap is censored: it ranks behind every "
-    "success, and a median or a bound beyond the cap is shown as > cap. Pairs are compared by "
-    "two-sided Wilcoxon rank-sum tests with the Dunn-Sidak correction. In the box plots, whiskers "
-    "reach 1.5 times the box's height, capped runs are drawn at the dotted cap, and a label gives "
-    "successes out of runs."
+    "success, and a figure that depends on such a run is shown as a bound, with >. Pairs are "
+    "compared by two-sided Wilcoxon rank-sum tests with the Dunn-Sidak correction. In the box "
+    "plots, whiskers reach 1.5 times the box's height, capped runs are drawn at the dotted cap, "
+    "and a label gives successes out of runs."
 )
 _VERDICTS = (AGREES, DISAGREES, INCONCLUSIVE)
 
@@ -50,7 +50,9 @@ def write_report(directory: files.StrPath) -> list[Path]:
             ) from error
         sheets["claims"] += [{"suite": title, **claim._asdict()} for claim in tested]
         if tested:
-            overview.append([title, *(str(sum(c.verdict == v for c in tested)) for v in _VERDICTS)])
+            short = any(len(row.runs) < row.planned for row in folder.rows.values())
+            counts = (str(sum(c.verdict == verdict for c in tested)) for verdict in _VERDICTS)
+            overview.append([f"{title} (incomplete)" if short else title, *counts])
 
     blocks: list[Block] = [READING]
     if overview:
@@ -106,6 +108,7 @@ def _suite(folder: Folder, found: Tables, tested: list[Claim], stem: str) -> Ite
             yield "Each method has its own rule for success, so compare them on unseen success."
         if evolved and evolved[0].has_success and max(map(len, evolved)) >= 5:
             caption = f"{setting}: the cap is {evolved[0].cap:,} {evolved[0].unit}."
+            caption += " Compare the paper's Figure 4." if folder.name == "gasnets" else ""
             yield Figure(f"figures/{stem}-{number}.svg", caption, box_plots(evolved))
         if len(evolved) > 1:
             yield sections.differences(evolved)
@@ -121,7 +124,7 @@ def _scalars(result: dict[str, Any]) -> dict[str, Any]:
 
 
 def _summary_record(group: Group) -> dict[str, Any]:
-    """A median or a bound is `inf` if it lies beyond the cap, or too few runs give none."""
+    """A median or a bound is `inf` if it depends on a capped run, or too few runs give none."""
     record: dict[str, Any] = {"method": group.method, "runs": len(group)}
     if group.evolved:
         value, low, high = statistics.median(group.times)

@@ -67,7 +67,7 @@ def test_results_like_the_papers_agree_with_it(tmp_path):
     medians = dict.fromkeys(NINE, 1201) | MEDIANS | {"power": 2000, "AddMod": 10**6}
     medians |= {"nchem": 3000, "gnetN": 3000, "gnetNw": 2200, "flatRN": 9000}
     found = verdicts(made_up(tmp_path / "gasnets", {k: m * SPREAD for k, m in medians.items()}))
-    assert len(found) == 30
+    assert len(found) == len(dict(found)) == 27
     assert {verdict for _, verdict in found} == {"agrees"}
     text = (tmp_path / "gasnets" / "report.md").read_text()
     assert "| AddMod | 0 of 40 | \\> 10,000 | 10.0% |  | -0.500 |" in text
@@ -212,3 +212,8 @@ def test_a_task_that_has_only_returns_is_not_shown_as_failing(tmp_path):
     text = report(made_up(tmp_path, dict.fromkeys("ab", [CAP + 1] * 6), task=task))[1].read_text()
     assert "| a | -0.500 | 14 | 1.00 |" in text
     assert "0 of 6" not in text
+
+
+def test_with_half_the_runs_capped_the_median_is_only_known_to_pass_their_midpoint():
+    group = Group("s", "n", "grid", 100 * CAP, list(map(outcome, [1, 2, 4000, *[CAP + 1] * 3])))
+    assert group.median_text() == "> 7,000 (1 to > 10,000)"
