@@ -6,6 +6,7 @@ A lane is a trial, and only the elements of the observation that the network rea
 from __future__ import annotations
 
 import functools
+import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -36,6 +37,8 @@ from animatgym.lanes import (
 )
 from animatgym.lanes.memory import SLOT_ROWS
 
+_kept = threading.local()
+
 
 class Stage(NamedTuple):
     """All that one thread needs to run trials."""
@@ -44,12 +47,12 @@ class Stage(NamedTuple):
     limit: int
     elements: np.ndarray
     controller: Params
-    net: tuple[np.ndarray, ...]
-    reads: np.ndarray
     scale: np.ndarray
     table: np.ndarray
     discrete: bool
     measured: np.ndarray  # the rows of the state to keep when a trial ends
+    net: tuple[np.ndarray, ...]
+    reads: np.ndarray
     state: np.ndarray
     rays: np.ndarray
     inputs: np.ndarray
@@ -64,26 +67,26 @@ class Pair(NamedTuple):
     limit: int
     encoding: KernelEncoding
 
-    def stage(self, length: int, measures: Sequence[str] = ()) -> Stage:
-        """A new stage for genomes of up to this length."""
-        env, encoding, layout = self.env, self.encoding, self.env.dynamics.state
-        net, inputs, memory = encoding.workspace(length)
+    def scratch(self, length: int) -> tuple[Any, ...]:
+        """New working arrays for genomes of up to this length: the last fields of a Stage."""
+        net, inputs, memory = self.encoding.workspace(length)
+        words = self.env.dynamics.state.itemsize // 4
+        heights = words, inputs * SLOT_ROWS, inputs, memory, self.encoding.actions.size
+        return net, np.zeros(inputs, np.int64), *map(aligned, heights)
+
+    def stage(self, scratch: tuple[Any, ...], measures: Sequence[str] = ()) -> Stage:
+        env, encoding = self.env, self.encoding
+        offsets: Any = env.dynamics.state.fields
         return Stage(
             env.params,
             self.limit,
             env.elements,
             encoding.params,
-            net,
-            np.zeros(inputs, np.int64),
             encoding.observations.scale,
             encoding.actions.table,
             encoding.actions.discrete,
-            np.array([layout.fields[name][1] // 4 for name in measures], np.int64),  # type: ignore[index]
-            aligned(layout.itemsize // 4),
-            aligned(inputs * SLOT_ROWS),
-            aligned(inputs),
-            aligned(memory),
-            aligned(encoding.actions.size),
+            np.array([offsets[name][1] // 4 for name in measures], np.int64),
+            *scratch,
         )
 
     def run(
@@ -91,7 +94,11 @@ class Pair(NamedTuple):
     ) -> Trials:
         """Every genome on every uint64 seed, in this thread."""
         genes, offsets = self.encoding.pack(genomes)
-        stage = self.stage(int(np.diff(offsets).max()), measures)
+        # Making the arrays takes as long as an evaluation, so each thread keeps its last ones.
+        purpose = self.encoding, self.env.dynamics, int((offsets[1:] - offsets[:-1]).max())
+        if getattr(_kept, "purpose", None) != purpose:
+            _kept.scratch, _kept.purpose = self.scratch(purpose[2]), purpose
+        stage = self.stage(_kept.scratch, measures)
         shape = len(genomes), len(seeds)
         returns, successes, nodes = np.empty(shape), np.empty(shape, bool), np.empty(shape[0], int)
         words = np.empty((*shape, len(measures)), np.uint32)

@@ -72,7 +72,7 @@ def step_by_step(
 def as_seeds(seeds: Iterable[int]) -> np.ndarray:
     """The seeds as a uint64 array."""
     if isinstance(seeds, np.ndarray) and seeds.dtype == np.uint64 and seeds.ndim == 1:
-        return np.require(seeds, requirements="CAW")
+        return np.require(seeds, requirements=["C", "A", "W"])
     if not isinstance(seeds, Iterable):
         raise ValueError(f"seeds must be a list or a range of seeds, not {seeds!r}")
     listed = list(seeds)

@@ -30,10 +30,10 @@ from animatgym.lanes.random import stream
 
 def overrides(instance: Any, base: type, *methods: str) -> bool:
     """Whether its class, or the instance itself, has replaced any of these methods of `base`."""
-    return any(
-        getattr(getattr(instance, name), "__func__", None) is not getattr(base, name)
-        for name in methods
-    )
+    for name in methods:  # as a plain loop, since every evaluation asks
+        if getattr(getattr(instance, name), "__func__", None) is not getattr(base, name):
+            return True
+    return False
 
 
 class Brain(NamedTuple):
@@ -101,12 +101,12 @@ class KernelEncoding(Encoding):
             for shape in {array.shape for array in arrays}:
                 self.check_shape(shape)
             genes = np.concatenate(arrays, axis=None)
-            offsets = np.cumsum([0, *[array.size for array in arrays]])
+            offsets = np.array([0, *itertools.accumulate([array.size for array in arrays])])
         if genes.dtype.kind not in "iuf":
             raise ValueError(f"a genome must hold numbers, not {genes.dtype}")
         if genes.dtype.kind == "f" and not np.isfinite(genes).all():
             raise ValueError("a genome contains NaN or infinity")
-        return np.require(self.check_genes(genes, offsets), self.dtype, "CAW"), offsets
+        return np.require(self.check_genes(genes, offsets), self.dtype, ["C", "A", "W"]), offsets
 
     def mutate(self, genome: Genome, rng: np.random.Generator) -> np.ndarray:
         return self._breed([genome], rng, np.ones(1))[0]
@@ -121,7 +121,7 @@ class KernelEncoding(Encoding):
     def _breed(self, parents: Sequence[Genome], rng: np.random.Generator, strengths: Any) -> Any:
         genes, offsets = self.pack(parents)
         strengths = np.array(np.broadcast_to(strengths, len(parents)), float)
-        child = np.empty(self.room(int(np.diff(offsets).max())), self.dtype)
+        child: np.ndarray = np.empty(self.room(int(np.diff(offsets).max())), self.dtype)
         breed = _breeder(self.brain.mutate)
         children, ends = breed(self.params, stream(rng), genes, offsets, strengths, child)
         shapes = {length: self.shape(length) for length in set(np.diff(ends).tolist())}

@@ -52,8 +52,9 @@ LAYOUT = (
 STATE = state(
     **dict.fromkeys(LAYOUT, "f4"),
     **dict.fromkeys(("cos", "sin", "left", "right", "distance", "progress", "slope"), "f4"),
+    **dict.fromkeys(("left_factor", "right_factor"), "f4"),
     # All of the first mask's bits are set if each pixel has its own sequence of levels.
-    **dict.fromkeys(("own_levels", "pixel_key", "level_key", "time_key", "now"), "u4"),
+    **dict.fromkeys(("own_levels", "pixel_key", "level_key", "time_key", "now", "next"), "u4"),
 )
 
 
@@ -95,21 +96,30 @@ def start(p: Params, s: Fields, seed: Lanes) -> None:
     s.own_levels = 0 - (style >> 1)
     s.pixel_key, s.level_key, s.time_key = key(seed, 9), key(seed, 10), key(seed, 11)
     s.now = fold(s.time_key, s.step)
+    _draw_ahead(p, s)
 
 
 @kernel
-def _wheel(p: Params, speed: Lanes, command: Lanes, noise_key: Lanes) -> Lanes:
-    factor = fma(unit(noise_key) - 0.5, 2 * p.wheel_noise, 1.0)
+def _draw_ahead(p: Params, s: Fields) -> None:
+    """The next step's randomness, so that the wheels need not wait for it."""
+    s.next = fold(s.time_key, s.step + 1)
+    noise = cross(s.next, s.level_key)
+    s.left_factor = fma(unit(noise) - 0.5, 2 * p.wheel_noise, 1.0)
+    s.right_factor = fma(unit(noise << 16) - 0.5, 2 * p.wheel_noise, 1.0)
+
+
+@kernel
+def _wheel(p: Params, speed: Lanes, command: Lanes, factor: Lanes) -> Lanes:
     speed = 0.5 * fma(command * p.top_speed, factor, speed)
     return where(abs(speed) > 1e-9, speed, 0.0)  # halving for ever would reach slow denormals
 
 
 @kernel
 def advance(p: Params, s: Fields, action: Rows) -> tuple[Lanes, Lanes, Lanes]:
-    now = s.now = fold(s.time_key, s.step)
-    noise = cross(now, s.level_key)
-    left = s.left = _wheel(p, s.left, action[0], noise)
-    right = s.right = _wheel(p, s.right, action[1], noise << 16)
+    left = s.left = _wheel(p, s.left, action[0], s.left_factor)
+    right = s.right = _wheel(p, s.right, action[1], s.right_factor)
+    s.now = s.next
+    _draw_ahead(p, s)
     heading = fma(right - left, DT / AXLE / (2 * math.pi), s.heading)
     s.heading = heading - floor(heading)
     cos, sin = s.cos, s.sin = cos_sin(heading)

@@ -138,7 +138,7 @@ class _Compiled:
         genes, offsets = self.encoding.pack(genomes)
         lengths = np.append(np.diff(offsets), 0)
         room = self.encoding.room(int(lengths.max()))
-        slots = np.zeros((len(lengths), room), self.encoding.dtype)
+        slots: np.ndarray = np.zeros((len(lengths), room), self.encoding.dtype)
         for slot, genome in zip(slots, np.split(genes, offsets[1:-1]), strict=False):
             slot[: len(genome)] = genome
         scratch = (
@@ -147,7 +147,7 @@ class _Compiled:
             np.zeros(n, bool),
             np.zeros((n, 0), np.uint32),
         )
-        self.world = _Slots(pair.stage(room), slots, lengths, threshold, *scratch)
+        self.world = _Slots(pair.stage(pair.scratch(room)), slots, lengths, threshold, *scratch)
         self.generation = _compiled_generation(pair.env.dynamics, self.encoding.brain, task.fitness)
 
     def genome(self, cell: int) -> Genome:

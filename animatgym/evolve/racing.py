@@ -17,7 +17,7 @@ from animatgym.evolve.tasks import VALIDATION, Task, get_task
 from animatgym.fused import fuse
 from animatgym.rollout import check_fit
 
-STRENGTHS = 0.3, 5.0  # of mutation, drawn log-uniformly
+WEAKEST, STRONGEST = 0.3, 5.0  # mutation strengths, drawn log-uniformly
 NEARLY = 0.75  # the success rate from which a lineage is polished: more trials, and replay
 REPLAY = 64  # failed trials that are remembered
 PATIENCE, POLISHING_PATIENCE = 40, 120  # generations without a clear gain before a restart
@@ -133,7 +133,7 @@ class Racing(Method):
         if not self._parents:  # random genomes are mostly useless, so look at many
             return [self.encoding.sample(rng) for _ in range(n * (4 if self._fast else 2))]
         ranks = (rng.random(n) ** 2 * len(self._parents)).astype(int)
-        strengths = np.exp(rng.uniform(*np.log(STRENGTHS), n))
+        strengths = np.exp(rng.uniform(np.log(WEAKEST), np.log(STRONGEST), n))
         return self.encoding.offspring(
             [self._parents[rank] for rank in ranks.tolist()], rng, strengths
         )

@@ -38,6 +38,8 @@ def in_threads(
     job: Callable[[Any], T], items: Sequence[Any], workers: int, least: int, most: int
 ) -> list[T]:
     """`job` on slices of `items`, of `least` to `most` each, in order. The caller works too."""
+    if len(items) <= (least if workers > 1 else most):
+        return [job(items)]
     cuts = [0]
     while cuts[-1] < len(items):
         # Shrinking slices: few of them, yet the threads finish together.

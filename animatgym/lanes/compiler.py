@@ -20,7 +20,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import caching, compiler, serialize
+from numba.core import caching, compiler, compiler_machinery, lowering, serialize, typed_passes
 from numba.core.dispatcher import Dispatcher
 from numba.core.registry import CPUDispatcher
 from numba.misc.appdirs import AppDirs
@@ -30,6 +30,30 @@ from animatgym.files import write_atomically
 Kernel = Callable[..., Any]
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+class _Lower(lowering.Lower):
+    def post_lower(self) -> None:
+        super().post_lower()
+        # A kernel's loops run a few times each. Unrolled, they are slower, and slower to compile.
+        self.function.attributes.add("optsize")
+
+
+@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
+class _Lowering(typed_passes.NativeLowering):
+    _name = "animatgym_lowering"
+    lowering_class = _Lower
+
+
+class _KernelCompiler(compiler.CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        usual = typed_passes.NativeLowering
+        manager.passes = [
+            (_Lowering if step is usual else step, name) for step, name in manager.passes
+        ]
+        manager.finalize()
+        return [manager]
 
 
 class _Kernel(CPUDispatcher):
@@ -47,7 +71,7 @@ def kernel(function: Kernel) -> Kernel:
     """Compile a function for other compiled code to inline. It cannot allocate, and so pays for
     no reference counts."""
     inline = {"nopython": True, "_nrt": False, "forceinline": True, "no_cpython_wrapper": True}
-    return _Kernel(function, targetoptions=_OPTIONS | inline)
+    return _Kernel(function, targetoptions=_OPTIONS | inline, pipeline_class=_KernelCompiler)
 
 
 def is_kernel(function: Any) -> bool:
@@ -57,7 +81,10 @@ def is_kernel(function: Any) -> bool:
 
 def compiled(function: Kernel, *, allocates: bool = True) -> Kernel:
     """Compile a function for Python to call, without the GIL, and keep the result on disk."""
-    dispatcher = numba.njit(function, nogil=True, _nrt=allocates, **_OPTIONS)
+    pipeline = compiler.Compiler if allocates else _KernelCompiler
+    dispatcher = numba.njit(
+        function, nogil=True, _nrt=allocates, pipeline_class=pipeline, **_OPTIONS
+    )
     dispatcher._cache = _Cache(dispatcher)
     return dispatcher
 

@@ -5,6 +5,7 @@ Both are bare pointers into NumPy arrays that the caller keeps alive. Nothing ch
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import Any
 
@@ -39,7 +40,7 @@ SLOT_ROWS = 8
 
 def aligned(*shape: int) -> np.ndarray:
     """Zeroed float32 rows, of shape (*shape, 16), none of which straddles a cache line."""
-    size = WIDTH * int(np.prod(shape))
+    size = WIDTH * math.prod(shape)
     spare = np.zeros(size + WIDTH, np.float32)
     skip = -spare.ctypes.data % ROW_BYTES // 4
     return spare[skip : skip + size].reshape(*shape, WIDTH)

@@ -178,6 +178,7 @@ def where(typing: Any, mask: Any, a: Any, b: Any) -> Any:
     lanes = common(a, b) or common(a, b, LaneType(types.float32))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        assert lanes
         pairs = zip(values[1:], signature.args[1:], strict=True)
         return builder.select(values[0], *(spread(context, builder, *p, lanes) for p in pairs))
 
@@ -232,6 +233,17 @@ def bits(typing: Any, mask: Any) -> Any:
         return builder.zext(builder.bitcast(values[0], ir.IntType(WIDTH)), ir.IntType(64))
 
     return (types.int64(mask), emit) if mask == MASK else None
+
+
+@intrinsic
+def count_true(typing: Any, mask: Any) -> Any:
+    """The number of lanes that are true."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        count = builder.ctpop(builder.bitcast(values[0], ir.IntType(WIDTH)))
+        return builder.zext(count, ir.IntType(64))
+
+    return types.int64(MASK), emit
 
 
 @intrinsic

@@ -7,52 +7,41 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from animatgym.controllers.gasnet import network as nw
 from animatgym.controllers.gasnet import phenotype as ph
-from animatgym.controllers.gasnet.network import (
-    BLOCKS,
-    COURSE,
-    EMITTER,
-    HEAD,
-    LINK,
-    NEARBY,
-    OUTPUT,
-    SENSED,
-    UNIT,
-    row_of,
-)
-from animatgym.controllers.gasnet.variants import BIAS, EXPONENTS, GAIN
+from animatgym.controllers.gasnet.variants import EXPONENTS
 from animatgym.controllers.kernels import Workspace
-from animatgym.lanes import WIDTH, Kernel, Params, aligned, bits, kernel, rows, where
+from animatgym.lanes import WIDTH, Kernel, Params, Rows, aligned, bits, kernel, rows, where
+from animatgym.lanes.vector import count_true
 
-# Rows of `marks`. The first two are 1 for each node that may ever emit gas 1, or gas 2; then come
-# which nodes' output, and which nodes' gas, is needed; then a row of factors on the gas.
-_GAS1, _GAS2, _NEEDS_OUTPUT, _NEEDS_GAS, _FACTORS, _MARKS = range(6)
+# Rows of `marks`. The first two are 1 for each node that may ever emit gas 1, or gas 2.
+_GAS1, _GAS2, _FACTORS, _MARKS = range(4)
 
 
 def workspace(n: int) -> Workspace:
     """Room for a network of up to n nodes."""
-    blocks = -(-n // WIDTH)
-
-    def matrix(height: int) -> np.ndarray:
-        return aligned(height, blocks).reshape(height, -1)
-
-    lists = (
-        np.zeros(1, HEAD),
-        np.zeros(n, UNIT),
-        np.zeros(n, EMITTER),
-        np.zeros(3 * n * (n + 2), LINK),
+    heights = ph.TABLE_ROWS, n, n, _MARKS
+    matrices = aligned(sum(heights), -(-n // WIDTH)).reshape(sum(heights), -1)
+    a, b, c = ph.TABLE_ROWS, ph.TABLE_ROWS + n, ph.TABLE_ROWS + 2 * n
+    net = (
+        np.zeros(1, nw.HEAD),
+        np.zeros(n, nw.UNIT),
+        np.zeros(n, nw.EMITTER),
+        np.zeros(n * (nw.SHORT * nw.LIST_ROOM + 3 * n + 1), nw.TERM),
+        np.zeros(n, np.float32),
+        *(matrices[:a], matrices[a:b], matrices[b:c], matrices[c:]),
+        np.zeros((2, 2 * n + 1), np.int64),
     )
-    parameters = matrix(ph.TABLE_ROWS), matrix(n), matrix(n)
-    work = matrix(_MARKS), np.zeros(2 * n, np.int64)
-    return Workspace((*lists, np.zeros(n, np.float32), *parameters, *work), n, 1 + BLOCKS * n)
+    return Workspace(net, n, nw.BLOCKS * n)
 
 
 @kernel
-def _overlap(n: int, a: Any, b: Any) -> bool:
-    found = 0
+def _count(n: int, a: Rows, b: Rows) -> int:
+    """The number of nodes for which neither is 0."""
+    count = 0
     for block in range((n + WIDTH - 1) // WIDTH):
-        found |= bits(rows(a)[block] * rows(b)[block] != 0)
-    return found != 0
+        count += count_true(a[block] * b[block] != 0)
+    return count
 
 
 @kernel
@@ -67,166 +56,116 @@ def _find_emitters(n: int, table: Any, spread: Any, marks: Any) -> None:
         found = False
         for i in range(n):
             trigger, gas = int(table[ph.EMITS, i]) - 2, int(table[ph.GAS, i]) - 1
-            if (trigger >= 0) & (marks[gas, i] == 0) and _overlap(n, spread[i], marks[trigger]):
+            waiting = (trigger >= 0) & (marks[gas, i] == 0)
+            if waiting and _count(n, rows(spread[i]), rows(marks[trigger])):
                 marks[gas, i], found = 1, True
 
 
 @kernel
-def _set_factors(n: int, marks: Any, gas1: float, gas2: float) -> None:
-    for block in range((n + WIDTH - 1) // WIDTH):
-        both = gas1 * rows(marks[_GAS1])[block] + gas2 * rows(marks[_GAS2])[block]
-        rows(marks[_FACTORS])[block] = both
-
-
-@kernel
-def _link(links: Any, at: int, row: int, weight: float) -> int:
-    link = links[at]
-    link.row, link.weight, link.last = row, weight, False
-    return at + 1
-
-
-@kernel
-def _close(links: Any, first: int, at: int) -> int:
-    """End the sum that began at `first`. An empty one gets a link that adds nothing."""
-    if at == first:
-        at = _link(links, at, 0, 0.0)
-    links[at - 1].last = True
-    return at
-
-
-@kernel
-def _gas_sum(n: int, spread: Any, factors: Any, links: Any, at: int) -> int:
-    first = at
-    for block in range((n + WIDTH - 1) // WIDTH):
-        left = bits(rows(spread)[block] * rows(factors)[block] != 0)
-        while left:
-            j = block * WIDTH + trailing_zeros(left)
-            at = _link(links, at, row_of(COURSE, n, j), spread[j] * factors[j])
-            left &= left - 1
-    return _close(links, first, at)
-
-
-@kernel
-def _need(
-    n: int, sources: Any, factors: Any, needed: Any, offset: int, queue: Any, end: int
-) -> int:
-    """Queue, as offset + j, each source j that is not yet marked as needed."""
-    for block in range((n + WIDTH - 1) // WIDTH):
-        new = (rows(sources)[block] * rows(factors)[block] != 0) & (rows(needed)[block] == 0)
-        rows(needed)[block] = where(new, 1, rows(needed)[block])
-        left = bits(new)
-        while left:
-            queue[end] = offset + block * WIDTH + trailing_zeros(left)
-            end, left = end + 1, left & (left - 1)
+def _need(agenda: Any, end: int, row: int) -> int:
+    """Put a row of outputs or time courses in the queue, unless it has been there."""
+    queue, queued = agenda[0], agenda[1]
+    queue[np.uint64(end)] = row
+    end += not queued[np.uint64(row)]
+    queued[np.uint64(row)] = True
     return end
 
 
 @kernel
-def _listens(p: Params, n: int, table: Any, spread: Any, marks: Any, i: int) -> bool:
-    """Whether node i's inputs can change its output. This leaves its factors in `marks`."""
-    _set_factors(n, marks, table[ph.EFFECT1, i], table[ph.EFFECT2, i])
-    return (
-        _overlap(n, spread[i], marks[_FACTORS])
-        | (table[ph.GAIN, i] != 0)
-        | (p.modulation == EXPONENTS)
-    )
+def _term(net: Any, target: int, length: int, row: int, weight: float) -> None:
+    ends, kind = net[0][0].ends, np.uint64(min(length - 1, nw.SHORT))
+    term = net[3][ends[kind]]
+    ends[kind] += 1
+    term.row, term.weight, term.target, term.length = row, weight, target, length
 
 
 @kernel
-def _trace(p: Params, n: int, net: Any, whole: bool) -> None:
-    """Mark the outputs and the gases that can reach a motor. In the queue, n + j is j's gas."""
-    table, weights, spread, marks, queue = net[5:]
-    outputs, gases = marks[_NEEDS_OUTPUT], marks[_NEEDS_GAS]
-    for i in range(n):
-        outputs[i] = whole or i < p.motors
-        gases[i] = whole and marks[_GAS1, i] + marks[_GAS2, i] > 0
-        queue[i] = i
-    at, end = 0, 0 if whole else p.motors
+def _sum(
+    net: Any, n: int, end: int, target: int, source: int, weights: Any, factors: Any, length: int
+) -> int:
+    """List weights * factors * the block of memory at `source`, as terms of a sum of `length`."""
+    for block in range((n + WIDTH - 1) // WIDTH):
+        left = bits(rows(weights)[block] * rows(factors)[block] != 0)
+        while left:
+            j = np.uint64(block * WIDTH + trailing_zeros(left))
+            _term(net, target, length, source + np.int64(j), weights[j] * factors[j])
+            end, left = _need(net[9], end, source + np.int64(j)), left & (left - 1)
+    return end
+
+
+@kernel
+def _assemble(p: Params, n: int, net: Any, reads: Any, whole: bool) -> None:
+    """Work back from the motors, so that what cannot reach one is never listed."""
+    head, units, emitters, _, thresholds, table, weights, spread, marks, agenda = net
+    head, factors, power = head[0], marks[_FACTORS], p.modulation == EXPONENTS
+    head.nodes, head.units, head.sensors, head.emitters = n, 0, 0, 0
+    for kind in range(nw.SHORT + 1):
+        head.ends[kind] = kind * nw.LIST_ROOM * n
+    for row in range(2 * n):
+        agenda[1, row] = False
+    at = end = 0
+    for i in range(n if whole else p.motors):
+        end = _need(agenda, end, i)
+        if whole and marks[_GAS1, i] + marks[_GAS2, i]:
+            end = _need(agenda, end, n + i)
+
     while at < end:
-        i, at = queue[at], at + 1
-        if i < n:
-            if _listens(p, n, table, spread, marks, i):
-                end = _need(n, weights[i], weights[i], outputs, 0, queue, end)
-                end = _need(n, spread[i], marks[_FACTORS], gases, n, queue, end)
-        elif table[ph.EMITS, i - n] != ph.WHEN_ACTIVE:
-            trigger = marks[int(table[ph.EMITS, i - n]) - 2]
-            end = _need(n, spread[i - n], trigger, gases, n, queue, end)
-        elif not outputs[i - n]:
-            outputs[i - n], queue[end] = 1, i - n
-            end += 1
-
-
-@kernel
-def _list_emitters(n: int, net: Any) -> int:
-    head, emitters, links, table, spread, marks = net[0][0], net[2], net[3], net[5], net[7], net[8]
-    at = head.emitters = 0
-    for i in range(n):
-        if marks[_NEEDS_GAS, i]:
-            emitter = emitters[head.emitters]
+        i, at = agenda[0, at], at + 1
+        if i >= n:
+            emitter, i = emitters[head.emitters], i - n
             head.emitters += 1
-            emitter.row, emitter.rate = row_of(COURSE, n, i), table[ph.RATE, i]
-            emitter.sums = table[ph.EMITS, i] != ph.WHEN_ACTIVE
-            if emitter.sums:
-                # The margin keeps a concentration of exactly 0.1 below, however float32 rounds.
-                emitter.signal, emitter.threshold = row_of(NEARBY, n, i), 0.1 + 1e-6
-                at = _gas_sum(n, spread[i], marks[int(table[ph.EMITS, i]) - 2], links, at)
+            emitter.row, emitter.rate = nw.COURSE * n + i, table[ph.RATE, i]
+            if table[ph.EMITS, i] == ph.WHEN_ACTIVE:
+                emitter.signal, emitter.threshold, end = i, 0.5, _need(agenda, end, i)
             else:
-                emitter.signal, emitter.threshold = row_of(OUTPUT, n, i), 0.5
-    return at
-
-
-@kernel
-def _list_units(p: Params, n: int, net: Any, reads: Any, at: int) -> None:
-    head, units, links, thresholds = net[0][0], net[1], net[3], net[4]
-    table, weights, spread, marks, constants = net[5:]
-    count = sensors = waiting = 0
-    for i in range(n):
-        if not marks[_NEEDS_OUTPUT, i]:
+                # The margin keeps a concentration of exactly 0.1 below, however float32 rounds.
+                emitter.signal, emitter.threshold = nw.NEARBY * n + i, 0.1 + 1e-6
+                trigger = marks[int(table[ph.EMITS, i]) - 2]
+                length = _count(n, rows(spread[i]), rows(trigger))
+                end = _sum(net, n, end, nw.NEARBY * n + i, n, spread[i], trigger, length)
             continue
-        first = at
-        if _listens(p, n, table, spread, marks, i):
+
+        # `power` has a sum for each gas, and the others have one for both.
+        listens = power or table[ph.GAIN, i] != 0
+        for part in range(1 + power):
+            effect1, effect2 = (
+                table[ph.EFFECT1, i] * (part == 0),
+                table[ph.EFFECT2, i] * (part == power),
+            )
             for block in range((n + WIDTH - 1) // WIDTH):
-                left = bits(rows(weights[i])[block] != 0)
-                while left:
-                    j = block * WIDTH + trailing_zeros(left)
-                    at = _link(links, at, row_of(OUTPUT, n, j), weights[i, j])
-                    left &= left - 1
-            if table[ph.SENSOR, i] >= 0:
-                reads[sensors], thresholds[sensors] = table[ph.SENSOR, i], table[ph.THRESHOLD, i]
-                at = _link(links, at, row_of(SENSED, n, sensors), table[ph.SENSITIVITY, i])
-                sensors += 1
-        gassed = _overlap(n, spread[i], marks[_FACTORS])
-        if at == first and (p.modulation == GAIN or (p.modulation == BIAS and not gassed)):
-            constants[waiting], waiting = i, waiting + 1
-            continue
-        unit, count = units[count], count + 1
-        unit.row, unit.bias, unit.sums = row_of(OUTPUT, n, i), table[ph.BIAS, i], gassed
-        unit.gain = 1 / (at - first + 1) if p.modulation == EXPONENTS else table[ph.GAIN, i]
-        unit.a0, unit.b0 = table[ph.A0, i], table[ph.B0, i]
-        at = _close(links, first, at)
-        if p.modulation == EXPONENTS:
-            for gas1, gas2 in ((1.0, 0.0), (0.0, 1.0)):
-                _set_factors(n, marks, gas1 * table[ph.EFFECT1, i], gas2 * table[ph.EFFECT2, i])
-                at = _gas_sum(n, spread[i], marks[_FACTORS], links, at)
-        elif gassed:
-            at = _gas_sum(n, spread[i], marks[_FACTORS], links, at)
-    for k in range(waiting):
-        unit, i = units[count + k], constants[k]
-        unit.row, unit.bias, unit.sums, unit.gain = row_of(OUTPUT, n, i), table[ph.BIAS, i], 0, 0
-        at = _close(links, at, at)
-    head.nodes, head.changing, head.units, head.sensors = n, count, count + waiting, sensors
+                rows(factors)[block] = (
+                    effect1 * rows(marks[_GAS1])[block] + effect2 * rows(marks[_GAS2])[block]
+                )
+            length = _count(n, rows(spread[i]), rows(factors))
+            end = _sum(net, n, end, (nw.CHANGE + part) * n + i, n, spread[i], factors, length)
+            listens |= length > 0
+        length = 0
+        if listens:
+            for block in range((n + WIDTH - 1) // WIDTH):
+                rows(factors)[block] = 1
+            sensor = table[ph.SENSOR, i] >= 0
+            length = _count(n, rows(weights[i]), rows(factors)) + sensor
+            end = _sum(net, n, end, nw.DRIVE * n + i, 0, weights[i], factors, length)
+            if sensor:
+                k = np.int64(head.sensors)
+                head.sensors += 1
+                reads[k], thresholds[k] = table[ph.SENSOR, i], table[ph.THRESHOLD, i]
+                _term(net, nw.DRIVE * n + i, length, nw.SENSED * n + k, table[ph.SENSITIVITY, i])
+        unit = units[head.units]
+        head.units += 1
+        unit.node, unit.gain = i, 1 / (length + 1) if power else table[ph.GAIN, i]
+        unit.bias, unit.a0, unit.b0 = table[ph.BIAS, i], table[ph.A0, i], table[ph.B0, i]
 
 
 def decoder(express: Kernel) -> Kernel:
     """The `decode` kernel for a way to fill the parameters."""
 
     @kernel
-    def decode(p: Params, genes: Any, net: Any, reads: Any, whole: bool) -> tuple[int, int, int]:
+    def decode(p: Params, genes: Any, net: Any, reads: Any, whole: bool) -> tuple[int, Any, int]:
         table, weights, spread, marks = net[5:9]
         n = express(p, genes, table, weights, spread)
         _find_emitters(n, table, spread, marks)
-        _trace(p, n, net, whole)
-        _list_units(p, n, net, reads, _list_emitters(n, net))
-        return n, np.int64(net[0][0].sensors), row_of(BLOCKS, n, 0)
+        _assemble(p, n, net, reads, whole)
+        return n, np.int64(net[0][0].sensors), nw.BLOCKS * n
 
     return decode

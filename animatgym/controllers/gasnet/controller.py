@@ -28,7 +28,7 @@ class GasNetController(KernelController):
         }
 
     def _block(self, block: int) -> np.ndarray:
-        return self.memory[..., 1 + block * self.nodes : 1 + (block + 1) * self.nodes]
+        return self.memory[..., block * self.nodes : (block + 1) * self.nodes]
 
     @property
     def outputs(self) -> np.ndarray:

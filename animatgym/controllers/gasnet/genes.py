@@ -29,7 +29,7 @@ _WITH_OPTIONS = sum(1 << gene for gene in (SENSOR, SELF_LINK, EMITS, GAS, GAIN))
 
 
 @kernel
-def option(gene: int, options: int) -> int:
+def option(gene: int, options: int) -> np.int64:
     return np.int64(np.uint64(gene * options) // np.uint64(100))
 
 

@@ -58,7 +58,7 @@ TABLE_ROWS = _SEGMENTS + 2 * _SEGMENT_ROWS
 _ANGLES = np.arange(200) * math.tau / 100
 _COS, _SIN = np.cos(_ANGLES).round(15), np.sin(_ANGLES).round(15)
 # A hair clockwise, so that a node exactly on a segment's first edge is in, and on its last, out.
-_EDGE_COS, _EDGE_SIN = np.float32(np.cos(_ANGLES - 1e-9)), np.float32(np.sin(_ANGLES - 1e-9))
+_EDGE_COS, _EDGE_SIN = np.array([np.cos(_ANGLES - 1e-9), np.sin(_ANGLES - 1e-9)], np.float32)
 _SENSITIVITIES = 2 ** (np.arange(100) * 5 / 99)
 
 
