@@ -50,6 +50,12 @@ EMITTER = np.dtype([("row", "u4"), ("signal", "u4"), ("threshold", "f4"), ("rate
 
 
 @kernel
+def _add(terms: Any, at: int, memory: Rows, total: Lanes) -> Lanes:
+    term = terms[np.uint64(at)]
+    return fma(term.weight, memory[term.row], total)
+
+
+@kernel
 def _sums(head: Any, terms: Any, kind: int, memory: Rows) -> None:
     """One list. It is inlined, so that the length of a short sum is a constant."""
     at, end = kind * LIST_ROOM * np.int64(head.nodes), np.int64(head.ends[kind])
@@ -57,9 +63,13 @@ def _sums(head: Any, terms: Any, kind: int, memory: Rows) -> None:
         first = terms[np.uint64(at)]
         length = kind + 1 if kind < SHORT else np.int64(first.length)
         total = first.weight * memory[first.row]
-        for k in range(1, length):
-            term = terms[np.uint64(at + k)]
-            total = fma(term.weight, memory[term.row], total)
+        k = 1
+        while k + 4 <= length:  # where gas reaches everywhere, most sums are long
+            total = _add(terms, at + k + 1, memory, _add(terms, at + k, memory, total))
+            total = _add(terms, at + k + 3, memory, _add(terms, at + k + 2, memory, total))
+            k += 4
+        for rest in range(k, length):
+            total = _add(terms, at + rest, memory, total)
         memory[first.target] = total
         at += length
 
