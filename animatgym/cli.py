@@ -8,7 +8,7 @@ import re
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -39,9 +39,28 @@ Workers = Annotated[int | None, Option(help="Cores to use. Default: all.")]
 INTERRUPTED = 130
 
 
-def _progress() -> Progress:
-    text = TextColumn("{task.description}", markup=False)
-    return Progress(BarColumn(20), TimeElapsedColumn(), text, console=Console(stderr=True))
+@contextlib.contextmanager
+def _progress() -> Iterator[Callable[[float, str], None]]:
+    """Gives show(share done, text): a bar on a terminal, and in a log a line now and then."""
+    console, due = Console(stderr=True), 0.0
+    columns = BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    bar = Progress(*columns, console=console)
+    task = bar.add_task("", total=1)
+
+    def show(share: float, text: str) -> None:
+        nonlocal due
+        if console.is_interactive:
+            bar.update(task, completed=share, description=text)
+            bar.start()
+        elif time.monotonic() >= due:
+            print(text, file=sys.stderr)
+            due = time.monotonic() + 10
+
+    try:
+        yield show
+    finally:
+        if bar.live.is_started:
+            bar.stop()
 
 
 def _pairs(items: list[str] | None) -> dict[str, Any]:
@@ -142,13 +161,12 @@ def evolve(
 
     start = time.monotonic()
     with _polite_stop() as stop, _progress() as progress:
-        bar = progress.add_task("starting", total=1)
         try:
             for record in run.into(out):
                 text = f"generation {record.generation:,}, fitness {record.best_fitness:.3f}"
                 if run.task.has_success and "validation_success" in record.details:
                     text += f", success {record.details['validation_success']:.1%}"
-                progress.update(bar, completed=1 if record.solved else run.spent, description=text)
+                progress(1 if record.solved else run.spent, text)
                 if stop:
                     break
         except BaseException:
@@ -201,10 +219,9 @@ def bench(
     from animatgym import suite as suites
 
     with _progress() as progress:
-        bar = progress.add_task("starting")
 
         def advance(done: int, total: int) -> None:
-            progress.update(bar, completed=done, total=total, description=f"{done} of {total} runs")
+            progress(done / max(total, 1), f"{done} of {total} runs")
 
         failures = suites.bench(
             suite, out, workers=workers, scheduler=scheduler, runs=runs, progress=advance

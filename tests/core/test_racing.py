@@ -1,0 +1,75 @@
+import itertools
+import json
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import animatgym as ag
+from animatgym.evolve import Racing, default_method
+from animatgym.evolve.tasks import UNSEEN, VALIDATION
+
+
+def records(method, count):
+    return [(*r[:4], r.best.tolist(), *r[5:]) for r in itertools.islice(method, count)]
+
+
+def racing(task="gantry", **options):
+    return Racing(task, ag.get_task(task).encoding(), **options)
+
+
+def test_a_seed_gives_the_same_run_for_any_number_of_workers():
+    one, three = (records(racing(seed=4, workers=n), 6) for n in (1, 3))
+    assert one == three
+    assert one != records(racing(seed=5, workers=1), 6)
+
+
+@pytest.mark.parametrize(("task", "before"), [("gantry", 3), ("delayed-response", 15)])
+def test_a_restored_run_continues_exactly(task, before):
+    whole = racing(task, seed=1)
+    records(whole, before)
+    resumed = racing(task, seed=1)
+    resumed.restore(json.loads(json.dumps(whole.state(), allow_nan=False)))
+    assert records(resumed, 4) == records(whole, 4)
+
+
+@pytest.mark.parametrize("controller", ["gasnet", "citrus", "variable-citrus"])
+def test_it_solves_the_delayed_response_on_unseen_trials(controller):
+    encoding = ag.get_task("delayed-response").encoding(controller)
+    method = default_method("delayed-response", encoding, seed=0)
+    solved = next(r for r in itertools.islice(method, 100) if r.solved)
+    assert ag.score("delayed-response", encoding.build(solved.best)).success_rate >= 0.95
+
+
+def test_every_trial_is_counted_and_none_is_an_unseen_one():
+    seeds = []
+
+    class Spy(gym.Wrapper):
+        def reset(self, *, seed=None, options=None):
+            seeds.append(seed)
+            return super().reset(seed=seed, options=options)
+
+    task = ag.Task(lambda: Spy(gym.make("animatgym/DelayedResponse-v0", delay=1)), trials=4)
+    method = Racing(task, task.encoding(), population=12, validation=32, workers=1)
+    *_, last = itertools.islice(method, 3)
+    assert len(seeds) == 4 * last.evaluations
+    assert min(seeds) < VALIDATION <= max(seeds) < UNSEEN
+
+
+def test_a_stalled_run_starts_afresh_and_keeps_its_best():
+    task = ag.Task("animatgym/Pattern-v0", trials=1, deterministic=True, env_options={"ones": 60})
+    encoding = task.encoding(wiring="full", motors="direct", nodes=1)  # too small to succeed
+    run = list(itertools.islice(Racing(task, encoding, population=24), 200))
+    assert run[-1].details["restarts"] >= 2
+    assert not run[-1].solved
+    best = ag.evaluate(task, encoding, [record.best for record in run])
+    assert (np.diff(best) >= 0).all()
+
+
+def test_a_threshold_is_met_by_the_mean_return():
+    def solved(threshold):
+        task = ag.Task("animatgym/Pattern-v0", trials=1, deterministic=True, threshold=threshold)
+        return next(Racing(task, task.encoding(), population=24)).solved
+
+    assert solved(0.6)  # a constant output reaches 0.72
+    assert not solved(1.1)

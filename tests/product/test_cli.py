@@ -1,0 +1,129 @@
+"""The command line, through real processes where signals or exit codes matter."""
+
+import csv
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import animatgym as ag
+from animatgym import cli
+from animatgym.controllers.store import shipped
+from animatgym.evolve import TASKS
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(command):
+        monkeypatch.setattr(sys, "argv", ["animatgym", *shlex.split(command)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return run
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).glob("[!.]*")}
+
+
+def test_evolve_writes_a_policy_that_knows_its_task_and_its_command(run):
+    code, out, _ = run("evolve delayed-response --env-option delay=(3,4) --out a")
+    assert code == 0
+    assert "1,024 unseen trials: success rate 100.0%" in out
+    assert run("score a/best.json")[1] in out
+    log = list(csv.DictReader(Path("a/log.csv").read_text().splitlines()))
+    assert [int(row["generation"]) for row in log] == list(range(len(log)))
+    command = ag.load("a/best.json").notes["command"].removeprefix("animatgym")
+    assert run(f"{command} --out b")[0] == 0
+    assert contents("a") == contents("b")
+
+
+def test_any_gymnasium_id_is_a_task(run):
+    code, out, _ = run("evolve FrozenLake-v1 --controller ctrnn --generations 1 --workers 1")
+    assert code == 0
+    assert "unseen trials" in out
+
+
+@pytest.mark.parametrize("method", ["racing", "grid"])
+def test_a_longer_budget_resumes_to_the_unbroken_result(run, method):
+    run(f"evolve gantry --method {method} --generations 6 --out whole")
+    run(f"evolve gantry --method {method} --generations 2 --out parts")
+    assert run("evolve gantry --resume --generations 6 --out parts")[0] == 0
+    assert contents("whole") == contents("parts")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_run_resumes_to_the_unbroken_result(run, number):
+    command = "evolve gantry --method grid --generations 400"
+    run(f"{command} --out whole")
+    process = subprocess.Popen(
+        [sys.executable, "-m", "animatgym", *command.split(), "--out", "cut"]
+    )
+    while not Path("cut/checkpoint.json").exists():
+        assert process.poll() is None
+        time.sleep(0.005)
+    process.send_signal(number)
+    assert process.wait() == (130 if number == signal.SIGINT else -number)
+    if number == signal.SIGINT:
+        assert ag.load("cut/best.json").task == "gantry"
+        assert contents("whole") != contents("cut")
+    assert run("evolve gantry --resume --out cut")[0] == 0
+    assert contents("whole") == contents("cut")
+
+
+def test_an_earlier_run_is_never_overwritten_unasked(run):
+    command = "evolve pattern-10-4 --generations 1"
+    run(command)
+    first = contents("runs/pattern-10-4-gasnet-0")
+    assert "runs/pattern-10-4-gasnet-0-2" in run(command)[1]
+    assert "earlier run" in run(f"{command} --seed 1 --out runs/pattern-10-4-gasnet-0")[2]
+    assert (
+        "seed 0, not 1" in run(f"{command} --seed 1 --resume --out runs/pattern-10-4-gasnet-0")[2]
+    )
+    assert contents("runs/pattern-10-4-gasnet-0") == first
+    assert run(f"{command} --seed 1 --overwrite --out runs/pattern-10-4-gasnet-0")[0] == 0
+    assert contents("runs/pattern-10-4-gasnet-0") != first
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("evolve", "task"),
+        ("evolve gantri", "gantri"),
+        ("evolve gantry --controller mlp", "mlp"),
+        ("evolve gantry --variant gnat", "gnat"),
+        ("evolve gantry --method anneal", "anneal"),
+        ("evolve gantry --method neat", "BIB"),
+        ("evolve gantry --controller citrus", "variable"),
+        ("evolve gantry --seed -1", "seed"),
+        ("evolve gantry --workers 0", "workers"),
+        ("evolve gantry --option colour=1", "colour"),
+        ("evolve gantry --option nodes", "NAME=VALUE"),
+        ("evolve gantry --env-option speed=fast", "speed"),
+        ("evolve gantry --env-option colour=1", "colour"),
+        ("evolve gantry --resume", "no run to resume"),
+        ("evolve gantry --frobnicate", "frobnicate"),
+        ("score missing.json", "missing.json"),
+        ("score gantry-gasnet --task pattern-10-4", "observation space"),
+        ("show gantry-gasnet --out picture.bmp", "bmp"),
+        ("bench nothing --out results", "nothing"),
+        ("report nowhere", "nowhere"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_nothing(run, command, cause):
+    code, out, error = run(command)
+    assert (code, out, error.count("\n")) == (2, "", 1)
+    assert cause.lower() in error.lower()
+    assert not any(Path().iterdir())
+
+
+def test_list_names_what_the_other_commands_take(run):
+    out = run("list")[1]
+    assert all(name in out for name in [*TASKS, *shipped(), "variable-citrus", "AddMod", "gasnets"])
