@@ -53,23 +53,31 @@ def _strongest(links: dict[str, list[Link]], nodes: int) -> tuple[list[Link], li
     return chosen, sorted(vertices, key=lambda name: (-ord(name[0]), int(name[1:] or 0)))
 
 
+def _crowding(points: Any, room: float) -> np.ndarray:
+    """For each of `_SPOTS`, how far these points reach into the room round it."""
+    return (room - np.linalg.norm(_SPOTS[:, None] - points, axis=2)).clip(0).sum(axis=1)
+
+
 def _links(ax: Axes, chosen: list[Link], at: dict[str, np.ndarray]) -> None:
     taken, repeats = list(at.values()), Counter[tuple[str, int]]()
-    for link in chosen:
+    lines = [np.empty((0, 2))]  # points along the arrows so far
+    for link in sorted(chosen, key=lambda link: len(_sources(link))):
         sources, target = [at[name] for name in _sources(link)], at[f"z{link.target}"]
         strength = link.weight / abs(chosen[0].weight)
         if len(sources) == 1:
             pair = _sources(link)[0], link.target
             repeats[pair] += 1  # two links may join the same pair
             graphs.link(ax, sources[0], target, strength, RADIUS, target, 0.1 * repeats[pair])
+            lines.append(graphs.arc(sources[0], target, 0.1 * repeats[pair]))
             continue
         # As near as can be to the three ends, without crowding what is there already.
-        crowding = (0.3 - np.linalg.norm(_SPOTS[:, None] - taken, axis=2)).clip(0).sum(axis=1)
+        crowding = _crowding(taken, 0.3) + _crowding(np.vstack(lines), 0.12)
         pull = np.linalg.norm(_SPOTS - (sources[0] + sources[1] + target) / 3, axis=1)
         taken.append(spot := _SPOTS[(pull + 6 * crowding).argmin()])
         for source, bend in zip(sources, (0.15, -0.15), strict=True):
             graphs.link(ax, source, spot, 0.3, 0, bend=bend, color=GREY, arrowstyle="-", zorder=0)
         graphs.link(ax, spot, target, strength, RADIUS, shrinkA=0)
+        lines.append(graphs.arc(spot, target))
         ax.plot(*spot, "o", ms=2 * JUNCTION, mfc="white", mec=INK, mew=0.8)
         ax.plot(*spot, "x", ms=JUNCTION, mec=INK, mew=0.9)
 

@@ -126,7 +126,7 @@ def _clouds(
             )
     # Where many clouds pile up, each is thinner, so that the network still shows.
     deepest = kind.peak + p["spread"][:, sources].sum(axis=1).max() * spatial
-    thinning = 0.9 * kind.peak / max(deepest * (1 if kind.gradient else 1.5), 1)
+    thinning = 0.9 * kind.peak / max(deepest**0.3 if kind.gradient else 1.5 * deepest, 1)
     return clouds, thinning * np.diff(levels, prepend=0)
 
 

@@ -51,8 +51,8 @@ def link(
     if np.array_equal(source, target):
         inches = ax.figure.dpi_scale_trans + ScaledTranslation(source[0], source[1], ax.transData)
         angle = np.degrees(np.arctan2(outward[1], outward[0]))
-        arc, centre = Path.arc(angle - 130, angle + 130), np.multiply(outward, radius + 3.6)
-        loop = Path((centre + 4.5 * np.asarray(arc.vertices)) / 72, arc.codes)
+        turn, centre = Path.arc(angle - 130, angle + 130), np.multiply(outward, radius + 3.6)
+        loop = Path((centre + 4.5 * np.asarray(turn.vertices)) / 72, turn.codes)
         look |= {"arrowstyle": "-|>", "mutation_scale": 6, "transform": inches, "in_layout": False}
         ax.add_artist(FancyArrowPatch(path=loop, **look))
         return
@@ -62,16 +62,21 @@ def link(
     ax.add_artist(FancyArrowPatch(tuple(source), tuple(target), **look))
 
 
+def arc(source: np.ndarray, target: np.ndarray, bend: float = 0.1) -> np.ndarray:
+    """Points along the arrow that `link` draws."""
+    t, span = np.linspace(0, 1, 24)[:, None], target - source
+    return source + t * span + 2 * t * (1 - t) * bend * np.array([span[1], -span[0]])
+
+
 def free_sides(places: np.ndarray, pairs: np.ndarray, reach: float) -> np.ndarray:
     """(2, n, 2) directions: the side of each node with most room at this distance, for its label,
     and the next, for its loop. `pairs` are the nodes that links join."""
-    shares = np.linspace(0, 1, 24)[:, None, None]
-    along = shares * places[pairs[:, 0]] + (1 - shares) * places[pairs[:, 1]]
+    along = [arc(places[j], places[i]) for i, j in pairs]
     taken, sides = np.vstack([places, *along]), ring(12)
     chosen = np.empty((2, len(places), 2))
     for k, i in np.ndindex(2, len(places)):
         others = taken[np.linalg.norm(taken - places[i], axis=1) < 4 * reach]
         distances = np.linalg.norm((places[i] + reach * sides)[:, None] - others, axis=2)
         chosen[k, i] = sides[(1 / (distances + reach / 4) ** 3).sum(axis=1).argmin()]
-        taken = np.vstack([taken, *[places[i] + reach * chosen[k, i]] * 3])
+        taken = np.vstack([taken, *[places[i] + reach * chosen[k, i]] * 12])
     return chosen
