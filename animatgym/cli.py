@@ -198,11 +198,12 @@ def show(
     task: OtherTask = None,
     out: Annotated[Path, Option(help="A .gif or a .png.")] = Path("policy.gif"),
     seed: Annotated[int, Option(help="Which episode.")] = 0,
+    steps: Annotated[int | None, Option(help="Stop after this many steps.")] = None,
 ) -> None:
     """Draw a policy at work."""
     from animatgym import views
 
-    print(f"Saved {views.show(ag.load(policy), task, out, seed)}")
+    print(f"Saved {views.show(ag.load(policy), task, out, seed, steps=steps)}")
 
 
 @app.command()

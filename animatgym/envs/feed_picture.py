@@ -20,5 +20,5 @@ def draw(field: np.ndarray, position: tuple[float, float], reach: float) -> np.n
 
     pen = ImageDraw.Draw(picture)
     pen.rectangle(square(SCALE * reach), outline="white")
-    pen.ellipse(square(SCALE / 4), fill=ORANGE)
+    pen.ellipse(square(SCALE / 4), fill=ORANGE, outline="black", width=2)
     return np.array(picture)

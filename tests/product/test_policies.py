@@ -1,0 +1,24 @@
+"""The policies in the package. They are also version 1 files that every release must open."""
+
+import shlex
+
+import pytest
+
+import animatgym as ag
+from animatgym.controllers.store import shipped
+from animatgym.evolve import TASKS
+
+
+def test_every_task_has_one_for_its_default_controller():
+    assert {f"{name}-{task.controller}" for name, task in TASKS.items()} <= set(shipped())
+
+
+@pytest.mark.parametrize("name", shipped())
+def test_it_does_its_task(name):
+    policy = ag.load(name)
+    assert name == f"{policy.task}-{policy.encoding.name}"
+    assert shlex.split(policy.notes["command"])[:3] == ["animatgym", "evolve", policy.task]
+    if TASKS[policy.task].has_success:
+        assert ag.score(policy.task, policy, 256).success_rate > 0.88
+    else:
+        assert ag.score(policy.task, policy, 32).mean_return > 4.5  # the best blind path gets 3.2
