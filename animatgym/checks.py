@@ -34,7 +34,7 @@ def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
     return value
 
 
-def call(function: Callable[..., T], *arguments: Any, **options: Any) -> T:
+def call(function: Callable[..., T], /, *arguments: Any, **options: Any) -> T:
     """`function(*arguments, **options)`, for options that a user typed."""
     parameters = list(inspect.signature(function).parameters.values())[len(arguments) :]
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):

@@ -1,21 +1,16 @@
 """The `animatgym` command."""
 
 import ast
-import contextlib
-import itertools
 import json
-import re
-import signal
+import shlex
 import sys
 import time
-from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor
 from pathlib import Path
 from typing import Annotated, Any
 
 import gymnasium as gym
 import typer
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from typer import Argument, Option
 
 import animatgym as ag
@@ -23,8 +18,10 @@ from animatgym.controllers import ENCODINGS
 from animatgym.controllers.gasnet import VARIANTS
 from animatgym.controllers.store import shipped
 from animatgym.evolve import METHODS, TASKS
-from animatgym.evolve.run import BEST, FILES, Run, Settings
+from animatgym.evolve.folders import claimed, latest_folder, new_folder
+from animatgym.evolve.run import BEST, Run, Settings
 from animatgym.evolve.tasks import task_of
+from animatgym.terminal import polite_stop, progress_bar
 
 app = typer.Typer(
     help="Evolve, score and show controllers for Gymnasium environments.",
@@ -37,30 +34,8 @@ Policy = Annotated[str, Argument(help="A policy file, or a name in `animatgym li
 OtherTask = Annotated[str | None, Option(help="In place of the policy's own task.")]
 Workers = Annotated[int | None, Option(help="Cores to use. Default: all.")]
 INTERRUPTED = 130
-
-
-@contextlib.contextmanager
-def _progress() -> Iterator[Callable[[float, str], None]]:
-    """Gives show(share done, text): a bar on a terminal, and in a log a line now and then."""
-    console, due = Console(stderr=True), 0.0
-    columns = BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
-    bar = Progress(*columns, console=console)
-    task = bar.add_task("", total=1)
-
-    def show(share: float, text: str) -> None:
-        nonlocal due
-        if console.is_interactive:
-            bar.update(task, completed=share, description=text)
-            bar.start()
-        elif time.monotonic() >= due:
-            print(text, file=sys.stderr)
-            due = time.monotonic() + 10
-
-    try:
-        yield show
-    finally:
-        if bar.live.is_started:
-            bar.stop()
+_USERS_ERRORS = ValueError, OSError, ImportError, MemoryError, BrokenExecutor, gym.error.Error
+_WORDS = {"true": "True", "false": "False", "none": "None", "null": "None"}
 
 
 def _pairs(items: list[str] | None) -> dict[str, Any]:
@@ -70,50 +45,19 @@ def _pairs(items: list[str] | None) -> dict[str, Any]:
         if not equals:
             raise ValueError(f"an option is written NAME=VALUE, not {name!r}")
         try:
-            options[name] = json.loads(json.dumps(ast.literal_eval(text)))  # as it will be stored
+            value = ast.literal_eval(_WORDS.get(text.lower(), text))
+            options[name] = json.loads(json.dumps(value, allow_nan=False))  # as it will be stored
         except (SyntaxError, TypeError, ValueError):
             options[name] = text
     return options
 
 
-@contextlib.contextmanager
-def _polite_stop() -> Iterator[list[int]]:
-    """The first Ctrl-C or SIGTERM only adds to the list. A second one interrupts."""
-    received: list[int] = []
-
-    def note(number: int, frame: Any) -> None:
-        if received:
-            raise KeyboardInterrupt
-        received.append(number)
-
-    before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield received
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-def _default_folder(settings: Settings, *, existing: bool) -> Path:
-    """runs/TASK-CONTROLLER-SEED, then the same with -2, -3 and so on: the last, or a new one."""
-    name = re.sub(r"[^\w.]+", "-", f"{settings.task}-{settings.controller}-{settings.seed}")
-    last = Path("runs", name)
-    for number in itertools.count(1):
-        folder = Path("runs", name if number == 1 else f"{name}-{number}")
-        if not folder.exists():
-            break
-        last = folder
-    return last if existing else folder
-
-
 def _report_score(task: ag.Task, policy: ag.Controller, trials: int) -> None:
-    result = ag.score(task, policy, trials)
-    rate = (
-        f"success rate {result.success_rate:.1%}, "
-        if task.has_success or result.success_rate
-        else ""
-    )
-    print(f"On {trials:,} unseen trials: {rate}mean return {result.mean_return:.4g}")
+    result = ag.score(task, policy, 1 if task.deterministic else trials)
+    where = "the task's only episode" if task.deterministic else f"{trials:,} unseen trials"
+    meaningful = task.has_success or result.success_rate
+    rate = f"success rate {result.success_rate:.1%}, " if meaningful else ""
+    print(f"On {where}: {rate}mean return {result.mean_return:.4g}")
 
 
 @app.command()
@@ -146,21 +90,19 @@ def evolve(
         task, controller, method, seed, options, _pairs(env_option), evaluations, generations
     )
     if resume:
-        out = out or _default_folder(Run(settings).settings, existing=True)
+        out = out or latest_folder(Run(settings))
         run = Run.resume(out, settings, workers)
     else:
         run = Run(settings, workers)
-        out = out or _default_folder(run.settings, existing=False)
-        earlier = [out / name for name in FILES if (out / name).exists()]
-        if earlier and not overwrite:
-            raise ValueError(
-                f"{out} holds an earlier run: add --resume or --overwrite, or change --out"
-            )
-        for path in earlier:
-            path.unlink()
+        out = out or new_folder(run.settings)
 
     start = time.monotonic()
-    with _polite_stop() as stop, _progress() as progress:
+    with (
+        claimed(out, replace=resume or overwrite),
+        polite_stop() as stop,
+        progress_bar() as progress,
+    ):
+        progress(run.spent, "starting")
         try:
             for record in run.into(out):
                 text = f"generation {record.generation:,}, fitness {record.best_fitness:.3f}"
@@ -179,7 +121,10 @@ def evolve(
     print(
         f"{outcome} after {run.last.evaluations:,} evaluations ({time.monotonic() - start:.1f} s)."
     )
-    print(f"Saved {out / BEST}" + (". Add --resume to go on." if stop else ""))
+    print(
+        f"Saved {out / BEST}"
+        + (f". To go on, add --resume --out {shlex.quote(str(out))}" if stop else "")
+    )
     if stop:
         raise typer.Exit(INTERRUPTED)
     _report_score(run.task, run.policy(), 1024)
@@ -219,7 +164,7 @@ def bench(
     """Run a benchmark suite."""
     from animatgym import suite as suites
 
-    with _progress() as progress:
+    with progress_bar() as progress:
 
         def advance(done: int, total: int) -> None:
             progress(done / max(total, 1), f"{done} of {total} runs")
@@ -268,7 +213,7 @@ def main() -> None:
     except (KeyboardInterrupt, typer.Abort):
         print("Interrupted.", file=sys.stderr)
         sys.exit(INTERRUPTED)
-    except (ValueError, OSError, ImportError, gym.error.Error, typer.TyperException) as error:
+    except (*_USERS_ERRORS, typer.TyperException) as error:
         message = error.format_message() if isinstance(error, typer.TyperException) else str(error)
         print("error:", *message.split(), file=sys.stderr)
         sys.exit(2)

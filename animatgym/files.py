@@ -48,6 +48,8 @@ def read(path: StrPath, kind: str) -> dict[str, Any]:
     if not isinstance(data, dict) or data.pop("format", None) != f"animatgym {kind}":
         raise ValueError(f"{path} is not an animatgym {kind}")
     version = data.pop("version", None)
+    if not isinstance(version, int):
+        raise ValueError(f"{path} has no format version, which is a whole number, but {version!r}")
     if version != VERSION:
         raise ValueError(
             f"{path} has format version {version!r}, and this animatgym reads {VERSION}: upgrade it"

@@ -14,6 +14,9 @@ from animatgym.controllers.kernels import KernelController, overrides
 from animatgym.envs.base import MAX_STEPS, KernelEnv
 from animatgym.fused import fuse
 
+#: An env with no time limit may never end under a poor policy.
+MAX_STEPS_WITHOUT_LIMIT = 200_000
+
 
 def rollout(env: gym.Env, policy: Any, seeds: Iterable[int]) -> np.ndarray:
     """The return of one episode for each seed. `policy` is anything with `reset` and `act`.
@@ -48,17 +51,22 @@ def step_by_step(
     returns, successes = np.zeros((1, len(seeds))), np.zeros((1, len(seeds)), bool)
     values = np.zeros((1, len(seeds), len(measures)))
     step, act = env.step, policy.act
+    limited = isinstance(env.unwrapped, KernelEnv) or (env.spec and env.spec.max_episode_steps)
+    longest = MAX_STEPS if limited else MAX_STEPS_WITHOUT_LIMIT
     for trial, seed in enumerate(seeds.tolist()):
         observation, _ = env.reset(seed=seed)
         policy.reset()
         total = 0.0
-        for _ in range(MAX_STEPS):
+        for _ in range(longest):
             observation, reward, terminated, truncated, info = step(act(observation))
             total += float(reward)
             if terminated or truncated:
                 break
         else:
-            raise ValueError(f"an episode ran for {MAX_STEPS:,} steps: set max_episode_steps")
+            raise ValueError(
+                f"an episode ran for {longest:,} steps without ending: make the env with "
+                "max_episode_steps=N (on the command line, --env-option max_episode_steps=N)"
+            )
         returns[0, trial], successes[0, trial] = total, info.get("is_success", False)
         for k, name in enumerate(measures):
             if isinstance(env.unwrapped, KernelEnv):

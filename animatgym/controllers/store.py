@@ -64,6 +64,8 @@ def shipped() -> list[str]:
 def load(path: files.StrPath) -> Controller:
     """The policy that `Controller.save` wrote, or one of `shipped()` by name."""
     if not Path(path).is_file():
+        if Path(path).is_dir() and path not in shipped():
+            raise ValueError(f"{path} is a folder: a run's policy is {Path(path, 'best.json')}")
         if path not in shipped():
             raise FileNotFoundError(f"{path} is neither a file nor a policy in `animatgym list`")
         path = _SHIPPED / f"{path}.json"
@@ -116,6 +118,8 @@ def _space_to_data(space: gym.Space) -> dict[str, Any]:
             data = {"type": kind, "parts": [_space_to_data(part) for part in space.spaces]}
         case _:
             raise ValueError(f"a policy for the space {space} cannot be saved")
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) and space.dtype != np.int64:
+        data["dtype"] = str(space.dtype)
     return data
 
 
@@ -124,6 +128,7 @@ def _space_from_data(data: dict[str, Any]) -> gym.Space:
     if size > MAX_ELEMENTS:
         raise ValueError(f"a space has over {MAX_ELEMENTS:,} elements")
     parts = [_space_from_data(part) for part in data.get("parts", ())]
+    integers: Any = {"dtype": np.dtype(data["dtype"])} if "dtype" in data else {}
     match data["type"]:
         case "Box":
             dtype, shape = np.dtype(data["dtype"]), tuple(data["shape"])
@@ -133,9 +138,9 @@ def _space_from_data(data: dict[str, Any]) -> gym.Space:
             )
             return spaces.Box(low, high, shape, dtype.type)
         case "Discrete":
-            return spaces.Discrete(data["n"], start=data["start"])
+            return spaces.Discrete(data["n"], start=data["start"], **integers)
         case "MultiDiscrete":
-            return spaces.MultiDiscrete(data["n"], start=data["start"])
+            return spaces.MultiDiscrete(data["n"], start=data["start"], **integers)
         case "MultiBinary":
             return spaces.MultiBinary(data["n"])
         case "Text":

@@ -69,7 +69,7 @@ class DelayedResponse(KernelEnv):
         cue_steps: int = 5,
         render_mode: str | None = None,
     ) -> None:
-        if np.shape(delay) not in ((), (2,)):
+        if np.array(delay, object).shape not in ((), (2,)):
             raise ValueError(f"delay must be a number of steps or (shortest, longest), not {delay}")
         ends = np.broadcast_to(np.array(delay, object), 2)
         shortest = checks.whole("delay", ends[0], 0, MAX_DELAY)

@@ -6,7 +6,7 @@ from animatgym.evolve.grid import GridGA
 from animatgym.evolve.method import Generation, Method
 from animatgym.evolve.neat import NEAT
 from animatgym.evolve.racing import Racing
-from animatgym.evolve.tasks import TASKS, Task, get_task, unseen_seeds
+from animatgym.evolve.tasks import TASKS, Task, get_task
 
 __all__ = [
     "METHODS",
@@ -23,5 +23,4 @@ __all__ = [
     "get_task",
     "run_trials",
     "score",
-    "unseen_seeds",
 ]

@@ -12,7 +12,7 @@ import numpy as np
 
 from animatgym.controllers.base import Encoding, Genome, Trials
 from animatgym.evolve import workers as pools
-from animatgym.evolve.tasks import Task, get_task, unseen_seeds
+from animatgym.evolve.tasks import Task, get_task
 from animatgym.fused import fuse
 from animatgym.lanes import WIDTH, Kernel, compiled
 from animatgym.lanes.compiler import is_kernel
@@ -95,7 +95,9 @@ def run_trials(
     if pair := fuse(env, encoding):
         blocks = max(-(-len(seed_array) // WIDTH), 1)
         job = functools.partial(pair.run, seeds=seed_array, measures=measures)
-        parts = pools.in_threads(job, items, workers, -(-24 // blocks), -(-2048 // blocks))
+        # Slices long enough to outweigh a call, and short enough for Ctrl-C and for memory.
+        most = min(-(-2048 // blocks), 2**22 // max(np.size(items[0]), 1) + 1)
+        parts = pools.in_threads(job, items, workers, min(-(-24 // blocks), most), most)
     elif encoding.run_population and not measures:
         parts = [encoding.run_population(items, task.make, seed_array.tolist())]
     else:
@@ -168,7 +170,7 @@ def successes(task: Task, result: Trials) -> np.ndarray:
 def score(task: Task | str, policy: Any, trials: int = 1024) -> Score:
     """Run a policy, which is anything with `reset` and `act`, on the first unseen trials."""
     task = get_task(task)
-    seeds, encoding = unseen_seeds(trials), getattr(policy, "encoding", None)
+    seeds, encoding = task.unseen_seeds(trials), getattr(policy, "encoding", None)
     if isinstance(encoding, Encoding) and encoding.run_population:
         result = run_trials(task, encoding, [policy.genome], seeds)
     else:

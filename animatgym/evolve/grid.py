@@ -19,7 +19,7 @@ from animatgym.envs.dynamics import Dynamics
 from animatgym.evolve.evaluation import fitness as fitness_of
 from animatgym.evolve.evaluation import run_trials
 from animatgym.evolve.method import Generation, Method
-from animatgym.evolve.tasks import VALIDATION, Task, get_task, mean_return
+from animatgym.evolve.tasks import Task, get_task, mean_return
 from animatgym.fused import Pair, Stage, fuse, trials
 from animatgym.lanes import Kernel, kernel
 from animatgym.lanes.compiler import is_kernel
@@ -197,7 +197,7 @@ class GridGA(Method):
         check_fit(self.task.example, encoding)
         rng = np.random.default_rng(checks.whole("seed", seed, 0, 2**64 - 1))
         self._stream = stream(rng)
-        self._first_seed = int(rng.integers(VALIDATION // 2 // self.task.stride)) * self.task.stride
+        self._first_seed = self.task.fresh_seed(rng)
         if population is None:
             population = [encoding.sample(rng) for _ in range(CELLS)]
         elif len(population) != CELLS:

@@ -13,12 +13,13 @@ from animatgym.envs.base import KernelEnv
 from animatgym.evolve import workers as pools
 from animatgym.evolve.evaluation import fitness, run_trials
 from animatgym.evolve.method import Generation, Method
-from animatgym.evolve.tasks import VALIDATION, Task, get_task
+from animatgym.evolve.tasks import Task, get_task
 from animatgym.fused import fuse
 from animatgym.rollout import check_fit
 
 WEAKEST, STRONGEST = 0.3, 5.0  # mutation strengths, drawn log-uniformly
 NEARLY = 0.75  # the success rate from which a lineage is polished: more trials, and replay
+MEMORY = 2**27  # bytes of genomes, beyond which the default population shrinks
 REPLAY = 64  # failed trials that are remembered
 PATIENCE, POLISHING_PATIENCE = 40, 120  # generations without a clear gain before a restart
 
@@ -88,8 +89,9 @@ class Racing(Method):
         self.task, self.encoding, self.workers = get_task(task), encoding, pools.count(workers)
         check_fit(self.task.example, encoding)
         self._fast = fuse(self.task.example, encoding) is not None
+        self._room = MEMORY // getattr(encoding.sample(np.random.default_rng(0)), "nbytes", 1)
         if population is None:
-            population = 192 if self._fast else 48
+            population = min(192 if self._fast else 48, max(self._room, 12))
         if validation is None:
             validation = 4096 if self._fast else 128
         self.population = checks.whole("population", population, 12, 10**6)
@@ -106,7 +108,7 @@ class Racing(Method):
         """The trial seeds of so many evaluations: fresh ones, or those from `first` on."""
         stride, trials = self.task.stride, self.task.trials
         if first is None:
-            first = int(self._rng.integers(VALIDATION // 2 // stride)) * stride
+            first = self.task.fresh_seed(self._rng)
         seeds = np.arange(first, first + evaluations * stride, dtype=np.uint64)
         return seeds.reshape(evaluations, stride)[:, :trials].ravel()
 
@@ -131,7 +133,8 @@ class Racing(Method):
     def _children(self) -> list[Genome]:
         rng, n = self._rng, self.population
         if not self._parents:  # random genomes are mostly useless, so look at many
-            return [self.encoding.sample(rng) for _ in range(n * (4 if self._fast else 2))]
+            n = max(n, min(n * (4 if self._fast else 2), self._room))
+            return [self.encoding.sample(rng) for _ in range(n)]
         ranks = (rng.random(n) ** 2 * len(self._parents)).astype(int)
         strengths = np.exp(rng.uniform(np.log(WEAKEST), np.log(STRONGEST), n))
         return self.encoding.offspring(
@@ -184,7 +187,9 @@ class Racing(Method):
         for share in (8, 1):
             if merit <= self._validated["merit"]:
                 return
-            heat = self._meet([genome], self._seeds(-(-evaluations // share), VALIDATION))
+            heat = self._meet(
+                [genome], self._seeds(-(-evaluations // share), self.task.validation_seed)
+            )
             merit = float(heat.merit[0])
         success = float(heat.trials.successes.mean())
         solved = success >= self.goal

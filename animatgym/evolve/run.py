@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import dataclasses
 import io
+import json
 import shlex
 import time
 from collections.abc import Iterator
@@ -16,11 +17,12 @@ from animatgym.controllers import Controller
 from animatgym.evolve import grid
 from animatgym.evolve.choice import METHODS, default_name
 from animatgym.evolve.method import Generation
-from animatgym.evolve.tasks import get_task, with_env_options
+from animatgym.evolve.tasks import with_env_options
 from animatgym.fused import fuse
 
 BEST, LOG, CHECKPOINT = FILES = "best.json", "log.csv", "checkpoint.json"
 SAVE_SECONDS = 5.0
+_BUDGETS = "evaluations", "generations"
 
 
 @dataclasses.dataclass
@@ -54,14 +56,19 @@ class Settings:
 class Run:
     """Iterate over it for the generations until it is solved or its budget is spent."""
 
-    def __init__(self, settings: Settings, workers: int | None = None) -> None:
-        self.task = with_env_options(get_task(settings.task), settings.env_options)
-        self.encoding = self.task.encoding(settings.controller, **settings.options)
+    def __init__(
+        self,
+        settings: Settings,
+        workers: int | None = None,
+        all_options: dict[str, Any] | None = None,
+    ) -> None:
+        self.task = with_env_options(settings.task, settings.env_options)
+        self.encoding = self.task.encoding(settings.controller, **all_options or settings.options)
         method = checks.one_of("method", settings.method or default_name(self.encoding), METHODS)
         self.settings = settings = dataclasses.replace(
             settings, controller=self.encoding.name, method=method, seed=settings.seed or 0
         )
-        for name in ("evaluations", "generations"):
+        for name in _BUDGETS:
             if getattr(settings, name) is not None:
                 checks.whole(name, getattr(settings, name), 1, 10**12)
         if settings.evaluations is None and settings.generations is None:
@@ -84,36 +91,53 @@ class Run:
             raise ValueError(f"there is no run to resume in {folder}")
         data = files.read(path, "checkpoint")
         try:
-            settings = _merged(Settings(**data["settings"]), given)
-            run = cls(settings, workers)
-            if data["last"] is not None:
-                run.method.restore(data["method"])
-                best = run.encoding.from_data(data["last"].pop("best"))
-                run.last, run._log = Generation(**data["last"], best=best), list(data["log"])
+            stored = Settings(**data["settings"])
+            if given.evaluations is not None or given.generations is not None:
+                stored.evaluations, stored.generations = given.evaluations, given.generations
+            run = cls(stored, workers, data["all_options"])
+            run._check_agrees(given)
+            run.method.restore(data["method"])
+            best = run.encoding.from_data(data["last"].pop("best"))
+            run.last, run._log = Generation(**data["last"], best=best), list(data["log"])
+            if len(run._log) > 1 and run._share(*run._log[-2][:2]) >= 1:
+                raise ValueError(f"the run in {folder} has gone past that budget already")
         except (AttributeError, IndexError, KeyError, TypeError) as error:
             raise ValueError(f"{path} is not a whole checkpoint ({error!r})") from None
         return run
 
     @property
+    def identity(self) -> dict[str, Any]:
+        """The settings, with every default of the controller written out, less the budget."""
+        named = dataclasses.asdict(self.settings) | {"options": self.encoding.options}
+        return json.loads(json.dumps({k: v for k, v in named.items() if k not in _BUDGETS}))
+
+    def _check_agrees(self, given: Settings) -> None:
+        for name, ours in self.identity.items():
+            theirs = getattr(given, name)
+            if isinstance(ours, dict):
+                ours = {key: ours.get(key) for key in theirs}
+            if theirs is not None and theirs != ours:
+                raise ValueError(f"the run to resume has {name} {ours!r}, not {theirs!r}")
+
+    def _share(self, generation: int, evaluations: int) -> float:
+        used = (evaluations, self.settings.evaluations), (generation, self.settings.generations)
+        return max(count / limit for count, limit in used if limit)
+
+    @property
     def spent(self) -> float:
         """The share of the budget that has been used."""
-        last, settings = self.last, self.settings
-        if last is None:
-            return 0.0
-        used = (last.evaluations, settings.evaluations), (last.generation, settings.generations)
-        return max(count / limit for count, limit in used if limit)
+        return self._share(self.last.generation, self.last.evaluations) if self.last else 0.0
 
     def into(self, folder: Path) -> Iterator[Generation]:
         """Evolve, saving into `folder` every few seconds. Call `save` once more at the end."""
-        folder.mkdir(parents=True, exist_ok=True)
         due = 0.0
         while self.spent < 1 and not (self.last and self.last.solved):
-            if (start := time.monotonic()) >= due:
-                self.save(folder)
-                due = start + max(SAVE_SECONDS, 50 * (time.monotonic() - start))
             record = next(self.method)
             self._log.append([*record[:4], *record.details.values()])
             self.last = record
+            if (start := time.monotonic()) >= due:
+                self.save(folder)
+                due = start + max(SAVE_SECONDS, 50 * (time.monotonic() - start))
             yield record
 
     def policy(self) -> Controller:
@@ -129,31 +153,18 @@ class Run:
 
     def save(self, folder: Path, *, mid_generation: bool = False) -> None:
         """Write the three files. In mid-generation, the earlier checkpoint is the one to keep."""
-        last = None
-        if self.last:
-            last = self.last._asdict() | {"best": self.encoding.to_data(self.last.best)}
-            self.policy().save(folder / BEST)
-            text = io.StringIO()
-            csv.writer(text).writerows([[*Generation._fields[:4], *self.last.details], *self._log])
-            files.write_atomically(folder / LOG, text.getvalue())
+        if self.last is None:
+            return
+        self.policy().save(folder / BEST)
+        text = io.StringIO()
+        csv.writer(text).writerows([[*Generation._fields[:4], *self.last.details], *self._log])
+        files.write_atomically(folder / LOG, text.getvalue())
         if not mid_generation:
-            state = {
-                "last": last,
+            checkpoint = {
+                "settings": dataclasses.asdict(self.settings),
+                "all_options": self.encoding.options,  # in case a default changes
+                "last": self.last._asdict() | {"best": self.encoding.to_data(self.last.best)},
                 "log": self._log,
-                "method": self.method.state() if last else None,
+                "method": self.method.state(),
             }
-            files.write(
-                folder / CHECKPOINT,
-                "checkpoint",
-                {"settings": dataclasses.asdict(self.settings), **state},
-            )
-
-
-def _merged(stored: Settings, given: Settings) -> Settings:
-    for name in ("task", "controller", "method", "seed", "options", "env_options"):
-        ours, theirs = getattr(stored, name), getattr(given, name)
-        if theirs not in (None, {}) and theirs != ours:
-            raise ValueError(f"the run to resume has {name} {ours!r}, not {theirs!r}")
-    if given.evaluations is None and given.generations is None:
-        return stored
-    return dataclasses.replace(stored, evaluations=given.evaluations, generations=given.generations)
+            files.write(folder / CHECKPOINT, "checkpoint", checkpoint)

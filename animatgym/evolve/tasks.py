@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,16 +14,10 @@ import numpy as np
 from animatgym import checks
 from animatgym.controllers import ENCODINGS
 from animatgym.controllers.base import Controller, Encoding
+from animatgym.envs.base import KernelEnv
 from animatgym.lanes import kernel
 
-# Evolution trains on trial seeds below the first of these, and validates on those below the second.
-VALIDATION, UNSEEN = 2**60, 2**61
 MAX_TRIALS = 2**20
-
-
-def unseen_seeds(count: int) -> range:
-    """Trial seeds that no evolution method uses."""
-    return range(UNSEEN, UNSEEN + checks.whole("trials", count, 1, MAX_TRIALS))
 
 
 @kernel
@@ -96,11 +91,12 @@ class Task:
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
-    def encoding(self, controller: str | None = None, **options: Any) -> Encoding:
+    def encoding(self, controller: str | None = None, /, **options: Any) -> Encoding:
         """An encoding for this env, by name, with the task's defaults under `options`."""
         name = controller or self.controller
-        checks.one_of("controller", name, ENCODINGS if name not in Encoding.known else [name])
-        kind = Encoding.known[name]
+        kind = Encoding.known.get(name)
+        if kind is None or inspect.isabstract(kind):
+            raise ValueError(f"unknown controller {name!r}: choose from {', '.join(ENCODINGS)}")
         return checks.call(kind, self.example, **{**self.options.get(name, {}), **options})
 
     @property
@@ -108,10 +104,28 @@ class Task:
         """Evaluations start at multiples of this, so that their trials are balanced."""
         return self.trials + -self.trials % 4
 
+    @property
+    def validation_seed(self) -> int:
+        """Training uses trial seeds below this, and validation those from it to twice it."""
+        # Many other envs hand the seed to something that takes only 32 bits.
+        return 2**60 if isinstance(self.example.unwrapped, KernelEnv) else 2**30
+
+    def unseen_seeds(self, count: int) -> range:
+        """Trial seeds that no evolution method uses."""
+        first = 2 * self.validation_seed
+        return range(first, first + checks.whole("trials", count, 1, MAX_TRIALS))
+
+    def fresh_seed(self, rng: np.random.Generator) -> int:
+        """Where to start some evaluations for training, with room for as many again above it."""
+        return int(rng.integers(self.validation_seed // 2 // self.stride)) * self.stride
+
     def seeds(self, seed: int) -> np.ndarray:
         """The trial seeds of `evaluate(..., seed=seed)`. No two values of `seed` share one."""
-        first = checks.whole("seed", seed, 0, VALIDATION // self.stride - 1) * self.stride
+        first = checks.whole("seed", seed, 0, self.validation_seed // self.stride - 1) * self.stride
         return np.arange(first, first + self.trials, dtype=np.uint64)
+
+
+_DIRECT = {"motors": "direct", "mutation_width": 10}
 
 
 def _gantry(env: str, name: str) -> Task:
@@ -127,7 +141,7 @@ def _pattern(ones: int, zeros: int) -> Task:
         env_options={"ones": ones, "zeros": zeros},
         trials=1,
         deterministic=True,
-        options={"gasnet": {"wiring": "full", "motors": "direct", "mutation_width": 10}},
+        options={"gasnet": {"wiring": "full", **_DIRECT}},
     )
 
 
@@ -139,7 +153,7 @@ _ALL = [
         "animatgym/DelayedResponse-v0",
         name="delayed-response",
         streak=10,
-        options={"gasnet": {"motors": "direct", "mutation_width": 10}},
+        options={"gasnet": _DIRECT},
     ),
     Task(
         "animatgym/FeedGrid-v0",
@@ -159,47 +173,46 @@ def get_task(task: Task | str) -> Task:
         return task
     if not isinstance(task, str):
         raise ValueError(f"a task is a Task, a task's name or a Gymnasium id, not {task!r}")
-    return TASKS.get(task) or _gymnasium_task(task)
+    return _named_task(task)
 
 
-def with_env_options(task: Task, options: Mapping[str, Any]) -> Task:
-    """The task in an env that is made with these further options."""
-    if not options:
+def with_env_options(name: str, options: Mapping[str, Any]) -> Task:
+    """The task of this name, in an env that is made with these further options."""
+    task = TASKS.get(name) or next((task for task in _ALL if task.env == name), None)
+    if task and task.name == name and not options:
         return task
-    task = dataclasses.replace(task, env_options={**task.env_options, **options})
+    defaults = task or Task(name, trials=4, streak=10, options={"gasnet": _DIRECT})
+    made = dataclasses.replace(defaults, name=name, env_options={**defaults.env_options, **options})
     try:
-        task.example  # noqa: B018
-    except TypeError as error:
-        raise ValueError(f"unknown env option: {str(error).split(' was raised')[0]}") from None
-    return task
+        spec = made.example.spec
+    except gym.error.UnregisteredEnv as error:
+        choices = f"Choose from {', '.join(TASKS)}, or a Gymnasium id"
+        raise ValueError(f"unknown task {name!r}: {error} {choices}") from None
+    except Exception as error:  # anyone's constructor, with anyone's options
+        reason = str(error).partition(" was raised")[0]
+        hint = " Is it on PYTHONPATH?" if isinstance(error, ImportError) and ":" in name else ""
+        what = f"{name} with {dict(options)}" if options else name
+        raise ValueError(f"cannot make {what}: {type(error).__name__}: {reason}{hint}") from error
+    if task or spec is None:
+        return made
+    if spec.id != name and any(task.env == spec.id for task in _ALL):
+        return with_env_options(spec.id, options)
+    threshold = spec.reward_threshold
+    return dataclasses.replace(made, threshold=threshold, has_success=threshold is not None)
+
+
+@functools.cache
+def _named_task(name: str) -> Task:
+    return with_env_options(name, {})
 
 
 def task_of(policy: Controller) -> Task:
     """The task that a policy was evolved for."""
-    # An id with a colon names a module to import, which a file should not get to choose.
-    if policy.task is None or ":" in policy.task:
-        raise ValueError("this policy does not name a known task: give one")
-    return with_env_options(get_task(policy.task), policy.notes.get("env_options", {}))
-
-
-@functools.cache
-def _gymnasium_task(name: str) -> Task:
-    try:
-        env = gym.make(name)
-    except (gym.error.Error, ImportError) as error:
-        choices = f"Choose from {', '.join(TASKS)}, or a Gymnasium id"
-        raise ValueError(f"cannot make the task {name!r}: {error} {choices}") from None
-    env.close()
-    assert env.spec
-    for task in _ALL:
-        if task.env == env.spec.id:
-            return dataclasses.replace(task, name=name)
-    return Task(
-        name,
-        name=name,
-        trials=4,
-        threshold=env.spec.reward_threshold,
-        has_success=env.spec.reward_threshold is not None,
-        streak=10,
-        options={"gasnet": {"motors": "direct", "mutation_width": 10}},
-    )
+    options = policy.notes.get("env_options", {})
+    if policy.task is None or not isinstance(options, dict):
+        raise ValueError(
+            "this policy does not name a task and its env options: give one with --task"
+        )
+    if ":" in policy.task:  # it names a module to import, which a file should not get to choose
+        raise ValueError(f"to import this policy's env, give its task: --task {policy.task}")
+    return with_env_options(policy.task, options)

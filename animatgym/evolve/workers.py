@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import signal
+import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -75,7 +77,7 @@ def in_processes(job: Callable[[Any], T], items: Sequence[Any], workers: int) ->
     first, rest = job(items[:1]), items[1:]
     expected = (time.perf_counter() - start) * len(rest)
     if expected < SEND_SECONDS or _seconds_alone + expected < START_SECONDS:
-        results = [first, job(rest)]
+        results: Any = [first, job(rest)]
         _seconds_alone += time.perf_counter() - start
         return results
 
@@ -84,8 +86,26 @@ def in_processes(job: Callable[[Any], T], items: Sequence[Any], workers: int) ->
     _seconds_alone = START_SECONDS
     size = -(-len(rest) // (4 * workers))
     pool = loky.get_reusable_executor(workers, timeout=60, initializer=_ignore_ctrl_c)
-    return [first, *pool.map(job, [rest[i : i + size] for i in range(0, len(rest), size)])]
+    try:
+        with _ctrl_c_held():  # workers start here, and inherit this until they can ignore it
+            results = pool.map(job, [rest[i : i + size] for i in range(0, len(rest), size)])
+        return [first, *results]
+    except BaseException:
+        pool.shutdown(wait=False, kill_workers=True)
+        raise
 
 
 def _ignore_ctrl_c() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the caller decides what it means
+
+
+@contextlib.contextmanager
+def _ctrl_c_held() -> Iterator[None]:
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -22,8 +22,10 @@ import numba
 import numpy as np
 from numba.core import caching, compiler, compiler_machinery, lowering, serialize, typed_passes
 from numba.core.dispatcher import Dispatcher
+from numba.core.extending import _Intrinsic
 from numba.core.registry import CPUDispatcher
 from numba.misc.appdirs import AppDirs
+from numba.np.ufunc.dufunc import DUFunc
 
 from animatgym.files import write_atomically
 
@@ -75,8 +77,8 @@ def kernel(function: Kernel) -> Kernel:
 
 
 def is_kernel(function: Any) -> bool:
-    """Whether compiled code can call it."""
-    return isinstance(function, Dispatcher)
+    """Whether a kernel can call it."""
+    return isinstance(function, _Kernel)
 
 
 def compiled(function: Kernel, *, allocates: bool = True) -> Kernel:
@@ -125,6 +127,8 @@ class _Cache(caching.NullCache):
     def save_overload(self, signature: Any, result: Any) -> None:
         if result.lifted or result.library.has_dynamic_globals:
             return  # it holds addresses in this process
+        if _fingerprint(self.dispatcher, {}) != _fingerprint(self.dispatcher):
+            return  # a global has changed since the key was made, and may be in the code
         path = self._path(signature, result.codegen)
         with contextlib.suppress(OSError):  # with no writable folder, compile in every process
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -137,31 +141,51 @@ def _digest(text: str | bytes) -> str:
 
 @functools.cache
 def _toolchain() -> tuple[str, ...]:
-    sources = (_digest(path.read_bytes()) for path in sorted(Path(__file__).parent.glob("*.py")))
+    sources = (_source(str(path)) for path in sorted(Path(__file__).parent.glob("*.py")))
     return (sys.version, numba.__version__, np.__version__, str(numba.config.BOUNDSCHECK), *sources)
 
 
-@functools.cache  # numba freezes a function's globals when it first compiles it, and so does this
-def _fingerprint(dispatcher: Dispatcher) -> str:
-    return _digest(_describe(dispatcher.py_func, (), ()) + repr(dispatcher.targetoptions))
+_Fingerprints = dict[Dispatcher, str]
+#: numba freezes a function's globals when it first compiles it, and so does this.
+_first_seen: _Fingerprints = {}
 
 
-def _describe(value: Any, names: tuple[str, ...], path: tuple[Any, ...]) -> str:
+def _fingerprint(dispatcher: Dispatcher, known: _Fingerprints = _first_seen) -> str:
+    if dispatcher not in known:
+        text = _describe(dispatcher.py_func, (), (), known) + repr(dispatcher.targetoptions)
+        known[dispatcher] = _digest(text)
+    return known[dispatcher]
+
+
+@functools.cache
+def _source(filename: str) -> str:
+    return _digest(Path(filename).read_bytes()) if Path(filename).is_file() else ""
+
+
+def _describe(
+    value: Any, names: tuple[str, ...], path: tuple[Any, ...], known: _Fingerprints
+) -> str:
     """Text that changes whenever `value` would compile differently. `names` are the attributes
     that the code may take from a module, and `path` is what is being described already."""
 
     def parts(*values: Any) -> str:
-        return f"({','.join(_describe(part, names, (*path, value)) for part in values)})"
+        return f"({','.join(_describe(part, names, (*path, value), known) for part in values)})"
 
     if any(value is outer for outer in path):
         return "itself"
     if isinstance(value, Dispatcher):
-        return "itself" if value.py_func in path[:1] else _fingerprint(value)
+        return "itself" if value.py_func in path[:1] else _fingerprint(value, known)
+    if isinstance(value, DUFunc):
+        return parts(value._dispatcher.py_func)
+    if isinstance(value, _Intrinsic):
+        return _source(value._defn.__code__.co_filename) + parts(value._defn.__code__)
     if isinstance(value, types.FunctionType) and not _is_library(value.__module__):
         names = _names(value.__code__)
         used = [value.__globals__[name] for name in names if name in value.__globals__]
         closure = [cell.cell_contents for cell in value.__closure__ or ()]
-        return parts(value.__code__, value.__defaults__, *used, *closure)
+        # A plain function that a kernel calls has an @overload, most likely in the same file.
+        overloads = _source(value.__code__.co_filename) if path else ""
+        return overloads + parts(value.__code__, value.__defaults__, *used, *closure)
     if isinstance(value, types.CodeType):
         return parts(value.co_code, value.co_names, value.co_varnames, value.co_consts)
     if isinstance(value, types.ModuleType) and not _is_library(value.__name__):

@@ -14,7 +14,7 @@ from animatgym import checks
 from animatgym.controllers.bib import BIB
 from animatgym.envs.feed import CELLS, SIDE
 from animatgym.evolve.neat import NEAT
-from animatgym.evolve.tasks import unseen_seeds
+from animatgym.evolve.tasks import TASKS
 
 UNSEEN_FIELDS = 200
 MOVES = np.array(list(itertools.product((-1, 0, 1), repeat=2)))
@@ -37,7 +37,7 @@ def feed_run(seed: int, generations: int = 50) -> dict[str, Any]:
         row = {"best_fitness": last.best_fitness, "mean_fitness": last.mean_fitness, **last.details}
         for name, value in row.items():
             history.setdefault(name, []).append(value)
-    seeds = list(unseen_seeds(UNSEEN_FIELDS))
+    seeds = list(TASKS["feed"].unseen_seeds(UNSEEN_FIELDS))
 
     def harvest(*axes: int) -> float:
         make_env = partial(_mirrored, axes) if axes else _make_env

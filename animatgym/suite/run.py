@@ -21,7 +21,7 @@ from animatgym.evolve.choice import default_method
 from animatgym.evolve.evaluation import run_trials, successes
 from animatgym.evolve.grid import CELLS, GridGA
 from animatgym.evolve.method import Method
-from animatgym.evolve.tasks import Task, get_task, unseen_seeds
+from animatgym.evolve.tasks import Task, get_task
 from animatgym.rollout import as_seeds, step_by_step
 from animatgym.suite.settings import describe, difference, versions
 from animatgym.suite.study import BASELINES, Condition
@@ -116,7 +116,7 @@ def _result(condition: Condition, seed: int) -> dict[str, Any]:
 
 
 def _unseen(task: Task, encoding: Encoding, genome: Genome, trials: int) -> dict[str, Any]:
-    seeds = unseen_seeds(1 if task.deterministic else trials)
+    seeds = task.unseen_seeds(1 if task.deterministic else trials)
     played = run_trials(task, encoding, [genome], seeds, workers=1)
     return {**_scores(task, played), "nodes": int(played.nodes[0])}
 
@@ -154,10 +154,10 @@ def _baseline(task: Task, kind: str, seed: int, trials: int) -> dict[str, Any]:
 
         if kind == "random":
             space.seed(seed)
-            return scores(_sampler(space), unseen_seeds(trials))
+            return scores(_sampler(space), task.unseen_seeds(trials))
         training = range(1 if task.deterministic else 128)
         action = max(_constants(space), key=lambda a: tuple(holding(a, training).values()))
-        unseen = unseen_seeds(1 if task.deterministic else trials)
+        unseen = task.unseen_seeds(1 if task.deterministic else trials)
         return holding(action, unseen) | {"action": np.asarray(action).tolist()}
 
 

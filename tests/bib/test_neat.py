@@ -13,7 +13,7 @@ import animatgym as ag
 from animatgym.controllers.bib import BIB, CPPN, Brain
 from animatgym.controllers.bib.genetics import neat_config, own_randomness
 from animatgym.evolve.neat import NEAT
-from animatgym.evolve.tasks import unseen_seeds
+from animatgym.evolve.tasks import TASKS
 from animatgym.suite.feed import best_blind, feed_run
 
 FEED = "animatgym/FeedGrid-v0"
@@ -130,7 +130,7 @@ def test_bad_options_are_refused():
 
 
 def test_the_best_blind_script_is_within_a_hundredth_of_the_bound():
-    harvest, bound = best_blind(unseen_seeds(200))
+    harvest, bound = best_blind(TASKS["feed"].unseen_seeds(200))
     assert 0.99 * bound < harvest <= bound + 1e-6
     assert harvest > 2.8  # a circle gives about 2.5
 

@@ -10,7 +10,7 @@ import pytest
 
 import animatgym as ag
 from animatgym.controllers import CiTRuS, GasNet
-from animatgym.evolve import TASKS, run_trials, unseen_seeds, workers
+from animatgym.evolve import TASKS, Racing, run_trials, workers
 
 GANTRY = ag.get_task("gantry")
 
@@ -152,7 +152,7 @@ def test_training_trials_are_distinct_balanced_and_never_unseen(task):
     seeds = np.array([task.seeds(seed) for seed in range(50)])
     assert len(np.unique(seeds)) == 50 * task.trials and not (seeds[:, 0] % 4).any()
     with pytest.raises(ValueError, match="seed"):
-        task.seeds(unseen_seeds(1)[0] // task.stride)
+        task.seeds(task.unseen_seeds(1)[0] // task.stride)
 
 
 def test_a_run_leaves_the_global_generators_alone(rng):
@@ -164,3 +164,15 @@ def test_a_run_leaves_the_global_generators_alone(rng):
         np.random.get_state()[1].tolist(),
         np.random.get_state()[2],
     ) == before
+
+
+def test_an_env_that_takes_only_32_bit_seeds_can_be_evolved_and_scored():
+    class OldSeeds(gym.Wrapper):
+        def reset(self, *, seed=None, options=None):
+            np.random.RandomState(seed)
+            return super().reset(seed=seed, options=options)
+
+    task = ag.Task(lambda: OldSeeds(gym.make("CartPole-v1", max_episode_steps=5)), trials=1)
+    encoding = task.encoding()
+    record = next(Racing(task, encoding, population=12, validation=4, workers=1))
+    assert ag.score(task, encoding.build(record.best), 4).mean_return == 5

@@ -13,7 +13,7 @@ from scipy import stats
 
 import animatgym as ag
 from animatgym.controllers import GasNet
-from animatgym.evolve import GridGA, run_trials, unseen_seeds
+from animatgym.evolve import GridGA, run_trials
 from animatgym.evolve.grid import choose
 from animatgym.lanes.random import stream
 
@@ -94,7 +94,9 @@ def test_each_child_meets_fresh_trials_once_and_success_needs_a_streak():
         assert record.best_fitness == record.best[0] == record.evaluations - 1
         assert record.mean_fitness == np.mean(serials) and len(set(serials)) == 100
         assert record.solved == (number == 7)
-    assert len(seeds) == len(set(seeds)) == 1600 and max(seeds) < unseen_seeds(1)[0]
+    assert (
+        len(seeds) == len(set(seeds)) == 1600 and max(seeds) < ag.get_task("gantry").validation_seed
+    )
     assert not any(seed % 4 for seed in seeds[::2])
     # The young are the fittest here, so parents are young and the old are replaced.
     ages = [serial - parent for serial, parent in encoding.made[300:]]

@@ -7,7 +7,6 @@ import pytest
 
 import animatgym as ag
 from animatgym.evolve import Racing, default_method
-from animatgym.evolve.tasks import UNSEEN, VALIDATION
 
 
 def records(method, count):
@@ -53,7 +52,7 @@ def test_every_trial_is_counted_and_none_is_an_unseen_one():
     method = Racing(task, task.encoding(), population=12, validation=32, workers=1)
     *_, last = itertools.islice(method, 3)
     assert len(seeds) == 4 * last.evaluations
-    assert min(seeds) < VALIDATION <= max(seeds) < UNSEEN
+    assert min(seeds) < task.validation_seed <= max(seeds) < task.unseen_seeds(1)[0]
 
 
 def test_a_stalled_run_starts_afresh_and_keeps_its_best():

@@ -99,3 +99,47 @@ def test_a_read_only_install_with_no_writable_cache(tmp_path):
             path.chmod(0o755)
     assert printed == ["112.0", str(site / "animatgym" / "__init__.py")]
     assert sorted(site.rglob("*")) == before
+
+
+CHANGING_GLOBAL = """
+import sys
+from animatgym.lanes import compiled, kernel
+
+G = 1.0
+
+@kernel
+def inner():
+    return G
+
+@compiled
+def first():
+    return inner()
+
+@compiled
+def second():
+    return inner() + 0
+
+first()
+G = float(sys.argv[1])
+print(second() if len(sys.argv) > 2 else None)
+"""
+
+
+def test_a_global_changed_in_one_process_does_not_reach_the_next(tmp_path):
+    cache = str(tmp_path / "cache")
+    for arguments in (["1"], ["2", "call"], ["1", "call"]):
+        (tmp_path / "script.py").write_text(
+            f"import sys; sys.argv[1:] = {arguments}" + CHANGING_GLOBAL
+        )
+        printed, _ = run(tmp_path, NUMBA_CACHE_DIR=cache)
+    assert printed == ["1.0"]
+
+
+def test_an_edit_to_a_ufunc_changes_the_next_run(tmp_path):
+    for factor in (2.0, 5.0):
+        (tmp_path / "script.py").write_text(
+            "import numba\nfrom animatgym.lanes import compiled\n"
+            f"times = numba.vectorize(lambda x: x * {factor})\n"
+            "print(compiled(lambda x: times(x))(1.0))"
+        )
+        assert run(tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache"))[0] == [str(factor)]

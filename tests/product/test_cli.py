@@ -14,6 +14,7 @@ import animatgym as ag
 from animatgym import cli
 from animatgym.controllers.store import shipped
 from animatgym.evolve import TASKS
+from animatgym.evolve.folders import claimed
 
 
 @pytest.fixture
@@ -108,6 +109,10 @@ def test_an_earlier_run_is_never_overwritten_unasked(run):
         ("evolve gantry --option nodes", "NAME=VALUE"),
         ("evolve gantry --env-option speed=fast", "speed"),
         ("evolve gantry --env-option colour=1", "colour"),
+        ("evolve FrozenLake-v1 --env-option map_name=5x5", "5x5"),
+        ("evolve gantry --option controller=citrus", "controller"),
+        ("evolve gantry --controller NodeRows", "NodeRows"),
+        ("score .", "best.json"),
         ("evolve gantry --resume", "no run to resume"),
         ("evolve gantry --frobnicate", "frobnicate"),
         ("score missing.json", "missing.json"),
@@ -127,3 +132,31 @@ def test_bad_input_gets_one_line_and_leaves_nothing(run, command, cause):
 def test_list_names_what_the_other_commands_take(run):
     out = run("list")[1]
     assert all(name in out for name in [*TASKS, *shipped(), "variable-citrus", "AddMod", "gasnets"])
+
+
+def test_a_folder_in_use_is_refused(run):
+    with claimed(Path("a"), replace=False):
+        assert "another run" in run("evolve pattern-10-4 --out a --overwrite")[2]
+    assert contents("a") == {}
+
+
+def test_a_failed_overwrite_keeps_the_earlier_run(run):
+    run("evolve pattern-10-4 --generations 1 --out a")
+    first = contents("a")
+    assert "max_episode_steps" in run("evolve CliffWalking-v1 --out a --overwrite")[2]
+    assert contents("a") == first
+
+
+def test_resume_finds_the_run_with_the_same_settings(run):
+    command = "evolve gantry --method grid --generations"
+    run(f"{command} 3 --option nodes=5")
+    run(f"{command} 3")
+    assert "runs/gantry-gasnet-0/best" in run(f"{command} 4 --option nodes=5 --resume")[1]
+    assert "runs/gantry-gasnet-0-2/best" in run(f"{command} 4 --resume")[1]
+    assert run(f"{command} 5 --resume --variant gnet --out runs/gantry-gasnet-0")[0] == 0
+    assert "past that budget" in run(f"{command} 2 --resume")[2]
+
+
+def test_false_is_false(run):
+    run("evolve FrozenLake-v1 --env-option is_slippery=false --generations 1 --workers 1 --out a")
+    assert ag.load("a/best.json").notes["env_options"] == {"is_slippery": False}

@@ -71,6 +71,10 @@ class FullyConnected(FlatEncoding):
         mutation_width: float = 0.3,
         **ranges: float,
     ) -> None:
+        for name in ranges:
+            checks.one_of(
+                "option", name, ["nodes", "inputs", "mutation_rate", "mutation_width", *self.ranges]
+            )
         ranges = options.checked_ranges(self.ranges, ranges)
         super().__init__(env, mutation_rate=mutation_rate, mutation_width=mutation_width, **ranges)
         outputs, last = self.actions.size, self.observations.size - 1

@@ -163,6 +163,8 @@ class GasNet(NodeRows):
         return super().pack(genomes)
 
     def _from_vector(self, vector: Genome) -> np.ndarray:
+        if np.asarray(vector).dtype.kind in "iu" and np.abs(vector).max(initial=0) > 1:
+            raise ValueError("a GasNet's genes in 0..99 must keep their shape, (nodes, genes)")
         vector = np.asarray(vector, float)
         if len(vector) != self.size or not np.isfinite(vector).all():
             raise ValueError(f"a flat genome of this GasNet is {self.size} finite numbers in -1..1")
