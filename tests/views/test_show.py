@@ -233,7 +233,7 @@ def test_pictures_need_no_pyplot(tmp_path):
         ({"policy": "best.json"}, "animatgym.load"),
         ({"policy": Constant()}, "does not know its task"),
         ({"task": "feed"}, "observation space"),
-        ({"task": "gantri"}, "cannot make the task"),
+        ({"task": "gantri"}, "unknown task"),
         ({"seed": -1}, "seed"),
         ({"steps": 10**9}, "steps"),
         ({"frames": 0}, "frames"),
