@@ -57,10 +57,21 @@ def _against_jax(what: str, genomes: Any, target: float, large: bool = False) ->
     return Row(what, mine, RATE, "JAX", max(theirs), target)
 
 
-def _on_one_core(avx2: bool) -> list[Row]:
+def _beside_usual_jax(genomes: Any) -> Row:
+    """vmap over genomes with XLA's default settings, which is how most people would write it."""
+    from benchmarks.peers.gasnet_jax import evaluator
+
+    peer = evaluator(TASK.make(), TASK.seeds(0), genomes, batched=True)
+    mine, theirs = (len(genomes) / time for time in seconds(_job(TASK.encoding(), genomes), peer))
+    return Row("random 14-node GasNets, one core", mine, RATE, "JAX, untuned vmap", theirs)
+
+
+def _on_one_core(mode: str) -> list[Row]:
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])  # before JAX sizes its thread pool
     genomes = _random(10_000)[1]
-    if avx2:
+    if mode == "usual":
+        return [_beside_usual_jax(genomes[:1000])]
+    if mode == "avx2":
         return [_against_jax("random 14-node GasNets, AVX2 only", genomes[:1000], 3)]
     return [
         _against_jax("random 14-node GasNets, one core", genomes[:1000], 6),
@@ -70,15 +81,14 @@ def _on_one_core(avx2: bool) -> list[Row]:
     ]
 
 
-def _in_new_process(avx2: bool) -> list[Row]:
+def _in_new_process(mode: str) -> list[Row]:
     """Both compilers read their settings once, when they start."""
     from benchmarks.peers.gantry_jax import XLA_FLAGS
 
-    flags = (
-        XLA_FLAGS.replace("width=512", "width=256 --xla_cpu_max_isa=AVX2") if avx2 else XLA_FLAGS
-    )
+    narrow = XLA_FLAGS.replace("width=512", "width=256 --xla_cpu_max_isa=AVX2")
+    flags, avx2 = {"native": XLA_FLAGS, "avx2": narrow, "usual": ""}[mode], mode == "avx2"
     settings = {"XLA_FLAGS": flags, "JAX_PLATFORMS": "cpu", **(AVX2 if avx2 else {})}
-    command = [sys.executable, "-m", "benchmarks.evaluate", "avx2" if avx2 else "native"]
+    command = [sys.executable, "-m", "benchmarks.evaluate", mode]
     output = subprocess.check_output(command, env=os.environ | settings)
     return [Row(*row) for row in json.loads(output)]
 
@@ -121,9 +131,9 @@ def _variants(count: int = 1000) -> list[Row]:
 
 
 def measure() -> list[Row]:
-    beside_jax = [*_in_new_process(avx2=False), *_in_new_process(avx2=True)]
+    beside_jax = [row for mode in ("native", "avx2", "usual") for row in _in_new_process(mode)]
     return [*beside_jax, _two_workers(), _whole_ga(1), _whole_ga(1500), *_variants()]
 
 
 if __name__ == "__main__":
-    print(json.dumps(_on_one_core(sys.argv[1] == "avx2")) if sys.argv[1:] else table(measure()))
+    print(json.dumps(_on_one_core(sys.argv[1])) if sys.argv[1:] else table(measure()))

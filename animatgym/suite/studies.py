@@ -16,7 +16,6 @@ from animatgym.suite.settings import describe
 from animatgym.suite.study import Condition, Study
 
 SUITES = {
-    "quick": "Every task and every controller, briefly, to check an installation.",
     "gasnets": "The thirteen GasNet variants on the gantry, by the paper's GA.",
     "timescales": "Evolved gnet and nchem networks, evolved again at other time scales.",
     "patterns": "The four patterns, for four GasNet variants, the CTRNN and CiTRuS.",
@@ -26,6 +25,7 @@ SUITES = {
     "methods": "The default method beside the paper's GA, at the same budget.",
     "retina": "Five controllers on the gantry with 32 fixed pixels, by the default method.",
     "bib": "Brain in a Box on the feed plane, by NEAT.",
+    "quick": "Every task and every controller, briefly, to check an installation.",
 }
 
 PATTERNS = [name for name in TASKS if name.startswith("pattern")]
