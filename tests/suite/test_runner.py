@@ -289,7 +289,7 @@ def test_two_fitness_functions_of_one_name_differ():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda out: bench("gasnet", out), "choose from quick, gasnets"),
+        (lambda out: bench("gasnet", out), "choose from gasnets, timescales"),
         (lambda out: bench("quick", out, runs=0), "runs must be"),
         (lambda out: bench("quick", out, workers=0), "workers must be"),
         (lambda out: bench("quick", out, scheduler=""), "must be an address"),
