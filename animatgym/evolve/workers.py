@@ -77,7 +77,7 @@ def in_processes(job: Callable[[Any], T], items: Sequence[Any], workers: int) ->
     first, rest = job(items[:1]), items[1:]
     expected = (time.perf_counter() - start) * len(rest)
     if expected < SEND_SECONDS or _seconds_alone + expected < START_SECONDS:
-        results: Any = [first, job(rest)]
+        results = [first, job(rest)]
         _seconds_alone += time.perf_counter() - start
         return results
 
@@ -88,8 +88,8 @@ def in_processes(job: Callable[[Any], T], items: Sequence[Any], workers: int) ->
     pool = loky.get_reusable_executor(workers, timeout=60, initializer=_ignore_ctrl_c)
     try:
         with _ctrl_c_held():  # workers start here, and inherit this until they can ignore it
-            results = pool.map(job, [rest[i : i + size] for i in range(0, len(rest), size)])
-        return [first, *results]
+            futures = [pool.submit(job, rest[i : i + size]) for i in range(0, len(rest), size)]
+        return [first, *(future.result() for future in futures)]
     except BaseException:
         pool.shutdown(wait=False, kill_workers=True)
         raise
