@@ -58,7 +58,8 @@ class NEAT(Method):
     def __next__(self) -> Generation:
         number, species = self._neat.generation, len(self._neat.species.species)
         cppns = self.genomes
-        trials = int(np.random.default_rng([self.seed, number]).integers(2**48))
+        choices = min(2**48, self.task.validation_seed // self.task.stride)
+        trials = int(np.random.default_rng([self.seed, number]).integers(choices))
         fitness = evaluate(self.task, self.encoding, cppns, seed=trials)  # which refuses NaN
 
         anatomies = [self.encoding.grow(cppn) for cppn in cppns]

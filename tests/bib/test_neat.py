@@ -13,7 +13,7 @@ import animatgym as ag
 from animatgym.controllers.bib import BIB, CPPN, Brain
 from animatgym.controllers.bib.genetics import neat_config, own_randomness
 from animatgym.evolve.neat import NEAT
-from animatgym.evolve.tasks import TASKS
+from animatgym.evolve.tasks import TASKS, Task
 from animatgym.suite.feed import best_blind, feed_run
 
 FEED = "animatgym/FeedGrid-v0"
@@ -143,3 +143,8 @@ def test_a_short_run_gives_json_whose_genome_has_the_harvest_reported():
     assert result["history"]["neurons"] == [policy.nodes]
     assert result["history"]["axon_width"] == [policy.anatomy.axon_width]
     assert result["mirrored_harvest"] != result["harvest"]
+
+
+def test_it_evolves_in_an_env_that_is_not_made_of_kernels():
+    task = Task("CartPole-v1", trials=1, env_options={"max_episode_steps": 3})
+    assert next(NEAT(task, task.encoding("bib"), population=10)).best_fitness == 3
