@@ -11,7 +11,7 @@ from animatgym import checks
 from animatgym.controllers.base import Encoding, Genome, Trials
 from animatgym.envs.base import KernelEnv
 from animatgym.evolve import workers as pools
-from animatgym.evolve.evaluation import fitness, run_trials
+from animatgym.evolve.evaluation import fitness, run_trials, successes
 from animatgym.evolve.method import Generation, Method
 from animatgym.evolve.tasks import Task, get_task
 from animatgym.fused import fuse
@@ -58,7 +58,7 @@ class _Heat(NamedTuple):
 
     fitness: np.ndarray
     merit: np.ndarray  # the fitness plus the success rate
-    haste: np.ndarray  # the share of the time that successes had left, which ranks equal merits
+    haste: np.ndarray  # the share of the time that successes had left; it adds to the ranking
     trials: Trials
 
 
@@ -191,11 +191,10 @@ class Racing(Method):
                 [genome], self._seeds(-(-evaluations // share), self.task.validation_seed)
             )
             merit = float(heat.merit[0])
-        success = float(heat.trials.successes.mean())
+        success = float(successes(self.task, heat.trials).mean())
         solved = success >= self.goal
         if self.task.threshold is not None:
             returns = heat.trials.returns[0]
-            success = float(np.mean(returns >= self.task.threshold))
             solved = returns.mean() - 2 * returns.std() / len(returns) ** 0.5 >= self.task.threshold
         if (solved, merit) > (self._validated["solved"], self._validated["merit"]):
             self._best, self._validated = (

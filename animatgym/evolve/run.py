@@ -54,7 +54,7 @@ class Settings:
 
 
 class Run:
-    """Iterate over it for the generations until it is solved or its budget is spent."""
+    """A method with its settings and its log. `into` runs it until it is solved or spent."""
 
     def __init__(
         self,

@@ -103,11 +103,12 @@ def update(p: Params, net: Any, inputs: Rows, memory: Rows, outputs: Rows) -> No
             unit, i = units[u], units[u].node
             memory[i] = tanh(fma(drive[i], unit.gain, unit.bias + change[i]))  # Eq. 5
     else:
+        change_b = memory + CHANGE_B * n
         for u in range(head.units):
             unit, i = units[u], units[u].node
             s = clip((drive[i] + unit.bias) * unit.gain, -1.0, 1.0)  # the gain is 1 / (inputs + 1)
             size = log2(abs(s))
-            both = _power(size, unit.a0 + change[i]) + _power(size, unit.b0 + change[n + i])
+            both = _power(size, unit.a0 + change[i]) + _power(size, unit.b0 + change_b[i])
             memory[i] = where(abs(s) > 1e-30, copysign(0.5 * both, s), 0.0)  # section 5.2
 
     for k in range(p.outputs):
