@@ -15,7 +15,7 @@ import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from animatgym.controllers.base import Encoding, Genome, Trials
-from animatgym.controllers.kernels import Brain, KernelEncoding, overrides
+from animatgym.controllers.kernels import Brain, KernelEncoding
 from animatgym.controllers.spaces import scaled, to_action
 from animatgym.envs.base import KernelEnv
 from animatgym.envs.dynamics import Dynamics, episode
@@ -36,6 +36,7 @@ from animatgym.lanes import (
     where,
 )
 from animatgym.lanes.memory import SLOT_ROWS
+from animatgym.overrides import overrides
 
 _kept = threading.local()
 

@@ -10,9 +10,10 @@ import numpy as np
 
 from animatgym import checks
 from animatgym.controllers.base import Encoding, Trials
-from animatgym.controllers.kernels import KernelController, overrides
+from animatgym.controllers.kernels import KernelController
 from animatgym.envs.base import MAX_STEPS, KernelEnv
 from animatgym.fused import fuse
+from animatgym.overrides import overrides
 
 #: An env with no time limit may never end under a poor policy.
 MAX_STEPS_WITHOUT_LIMIT = 200_000

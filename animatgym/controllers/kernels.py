@@ -26,14 +26,7 @@ from animatgym.lanes import (
     where,
 )
 from animatgym.lanes.random import stream
-
-
-def overrides(instance: Any, base: type, *methods: str) -> bool:
-    """Whether its class, or the instance itself, has replaced any of these methods of `base`."""
-    for name in methods:  # as a plain loop, since every evaluation asks
-        if getattr(getattr(instance, name), "__func__", None) is not getattr(base, name):
-            return True
-    return False
+from animatgym.overrides import overrides
 
 
 class Brain(NamedTuple):
@@ -135,9 +128,9 @@ class KernelEncoding(Encoding):
     def runs_as_kernels(self) -> bool:
         """False if a subclass has put Python code where the fused rollout would skip it."""
         controller = self.controller or KernelController
-        return not overrides(self, KernelEncoding, "build") and all(
-            getattr(controller, name) is getattr(KernelController, name)
-            for name in ("__init__", "act", "reset")
+        return not (
+            overrides(self, KernelEncoding, "build")
+            or overrides(controller, KernelController, "__init__", "act", "reset")
         )
 
 

@@ -24,6 +24,7 @@ from animatgym.envs.vector_kernels import (
     vector_kernels,
 )
 from animatgym.lanes import WIDTH, aligned
+from animatgym.overrides import overrides
 
 #: The most envs, and the most numbers in all their observations and states together.
 MAX_ENVS, MAX_NUMBERS = 2**22, 2**28
@@ -31,10 +32,7 @@ MAX_ENVS, MAX_NUMBERS = 2**22, 2**28
 
 def runs_as_kernels(env: gym.Env) -> TypeGuard[KernelEnv]:
     """False for a wrapper, or if a subclass has put Python code where the kernels would skip it."""
-    return isinstance(env, KernelEnv) and all(
-        getattr(getattr(env, name), "__func__", None) is getattr(KernelEnv, name)
-        for name in ("reset", "step", "look")
-    )
+    return isinstance(env, KernelEnv) and not overrides(env, KernelEnv, "reset", "step", "look")
 
 
 def check_size(num_envs: int, numbers_each: int = 1) -> int:
@@ -136,6 +134,9 @@ class KernelVectorEnv(VectorEnv):
             return
         if not (isinstance(seed, Sequence | np.ndarray) and len(seed) == count):
             raise ValueError(f"seed must be a whole number or a list of {count} seeds")
+        if isinstance(seed, np.ndarray) and seed.dtype == np.uint64 and seed.ndim == 1:
+            np.copyto(self._seeds[:count], seed, where=chosen[:count])  # every value is a seed
+            return
         given = [i for i in range(count) if chosen[i] and seed[i] is not None]
         self._seeds[given] = [checks.whole("seed", seed[i], 0, MAX_SEED) for i in given]
 
@@ -225,6 +226,12 @@ class KernelVectorEnv(VectorEnv):
         env.resume(params, self._memory[block, :, lane], int(self._seeds[index]))
         env.steps = self._limit
         return env
+
+    def field(self, name: str) -> np.ndarray:
+        """A copy of a field of the state that is one number, for each env."""
+        layout: Any = self._env.dynamics.state.fields
+        dtype, offset = layout[name]
+        return self._memory[:, offset // 4].flatten()[: self.num_envs].view(dtype)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         """An attribute of each env, such as "state"."""

@@ -11,9 +11,6 @@ import functools
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from animatgym.envs.base import for_python, next_seed, observer
 from animatgym.envs.dynamics import Dynamics, episode
@@ -29,6 +26,7 @@ from animatgym.lanes import (
     kernel,
     lane_numbers,
     rows,
+    transposed,
     where,
 )
 
@@ -67,26 +65,6 @@ def _copy(source: Rows, target: Rows, words: int, lanes: Lanes) -> None:
         target[word] = where(lanes, source[word], target[word])
 
 
-@intrinsic
-def _transposed(typing: Any, source: Any) -> Any:
-    """16 Rows as a tuple of their columns. Four perfect shuffles transpose them."""
-    result, half = types.UniTuple(source.item, WIDTH), WIDTH // 2
-    order = ir.VectorType(ir.IntType(32), WIDTH)
-    zips = [order([first + j // 2 + WIDTH * (j % 2) for j in range(WIDTH)]) for first in (0, half)]
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        start = builder.bitcast(values[0], context.get_value_type(source.item).as_pointer())
-        square = [
-            builder.load(builder.gep(start, [order.element(i)]), align=1) for i in range(WIDTH)
-        ]
-        for _ in range(4):
-            pairs = zip(square[:half], square[half:], strict=True)
-            square = [builder.shuffle_vector(a, b, z) for a, b in pairs for z in zips]
-        return context.make_tuple(builder, result, square)
-
-    return result(source), emit
-
-
 @functools.cache
 def _across_elements(dynamics: Dynamics, dtype: type) -> Kernel:
     look, layout, words = observer(dynamics, dtype), dynamics.state, dynamics.state.itemsize // 4
@@ -123,7 +101,7 @@ def _across_envs(dynamics: Dynamics, dtype: type) -> Kernel:
             if wanted == _ALL and size >= WIDTH:
                 for first in range(0, size, WIDTH):
                     first = min(first, size - WIDTH)  # the last square overlaps the one before
-                    square = _transposed(sensed + first)
+                    square = transposed(sensed + first)
                     for j in range(WIDTH):
                         rows(some[j, first:])[0] = cast(square[j], dtype)
             else:

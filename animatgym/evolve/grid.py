@@ -14,7 +14,7 @@ import numpy as np
 
 from animatgym import checks
 from animatgym.controllers.base import Encoding, Genome
-from animatgym.controllers.kernels import Brain, KernelEncoding, overrides
+from animatgym.controllers.kernels import Brain, KernelEncoding
 from animatgym.envs.dynamics import Dynamics
 from animatgym.evolve.evaluation import fitness as fitness_of
 from animatgym.evolve.evaluation import run_trials
@@ -24,6 +24,7 @@ from animatgym.fused import Pair, Stage, fuse, trials
 from animatgym.lanes import Kernel, kernel
 from animatgym.lanes.compiler import is_kernel
 from animatgym.lanes.random import random_below, random_bits, stream
+from animatgym.overrides import overrides
 from animatgym.rollout import check_fit
 
 SIDE = 10

@@ -13,6 +13,7 @@ from animatgym.lanes.memory import (
     rows,
     scatter,
     slots,
+    transposed,
 )
 from animatgym.lanes.random import balanced_bits, cross, fold, key, uniform, unit
 from animatgym.lanes.vector import (
@@ -73,6 +74,7 @@ __all__ = [
     "slots",
     "sqrt",
     "tanh",
+    "transposed",
     "uniform",
     "unit",
     "where",

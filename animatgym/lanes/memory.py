@@ -211,3 +211,23 @@ def scatter(typing: Any, r: Any, index: Any, x: Any) -> Any:
         return context.get_dummy_value()
 
     return (types.none(r, index, r.item), emit) if index == LaneType(types.uint32) else None
+
+
+@intrinsic
+def transposed(typing: Any, source: Any) -> Any:
+    """16 Rows as a tuple of their columns. Four perfect shuffles transpose them."""
+    result, half = types.UniTuple(source.item, WIDTH), WIDTH // 2
+    order = ir.VectorType(ir.IntType(32), WIDTH)
+    zips = [order([first + j // 2 + WIDTH * (j % 2) for j in range(WIDTH)]) for first in (0, half)]
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        start = builder.bitcast(values[0], context.get_value_type(source.item).as_pointer())
+        square = [
+            builder.load(builder.gep(start, [order.element(i)]), align=1) for i in range(WIDTH)
+        ]
+        for _ in range(4):
+            pairs = zip(square[:half], square[half:], strict=True)
+            square = [builder.shuffle_vector(a, b, z) for a, b in pairs for z in zips]
+        return context.make_tuple(builder, result, square)
+
+    return result(source), emit
