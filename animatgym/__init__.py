@@ -3,19 +3,21 @@
 from animatgym import envs
 from animatgym.controllers import Controller, Encoding
 from animatgym.controllers.store import load
-from animatgym.evolve import Task, evaluate, get_task, score
-from animatgym.rollout import rollout
+from animatgym.episodes import EnvError, rollout
+from animatgym.evolve import Task, evaluate, get_task, normalize, score
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Controller",
     "Encoding",
+    "EnvError",
     "Task",
     "envs",
     "evaluate",
     "get_task",
     "load",
+    "normalize",
     "rollout",
     "score",
 ]

@@ -26,7 +26,7 @@ def real(name: str, value: Any, low: float, high: float) -> float:
     return float(value)
 
 
-def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
+def exactly(name: str, value: Any, choices: Collection[Any]) -> Any:
     """`value`, if it is among the choices."""
     if value not in list(choices):
         listed = ", ".join(map(str, choices)) or "nothing: there are none"
@@ -34,10 +34,23 @@ def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
     return value
 
 
+def spelt(value: Any, choices: Collection[Any]) -> Any:
+    """The one choice that differs from `value` at most in its letter case; or else `value`."""
+    if not isinstance(value, str) or value in list(choices):
+        return value
+    alike = [c for c in choices if isinstance(c, str) and c.casefold() == value.casefold()]
+    return alike[0] if len(alike) == 1 else value
+
+
+def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
+    """The choice that `value` names, in any letter case."""
+    return exactly(name, spelt(value, choices), choices)
+
+
 def call(function: Callable[..., T], /, *arguments: Any, **options: Any) -> T:
     """`function(*arguments, **options)`, for options that a user typed."""
     parameters = list(inspect.signature(function).parameters.values())[len(arguments) :]
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
         for option in options:
-            one_of("option", option, [parameter.name for parameter in parameters])
+            exactly("option", option, [parameter.name for parameter in parameters])
     return function(*arguments, **options)

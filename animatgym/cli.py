@@ -1,6 +1,7 @@
 """The `animatgym` command."""
 
 import ast
+import dataclasses
 import json
 import shlex
 import sys
@@ -14,13 +15,14 @@ import typer
 from typer import Argument, Option
 
 import animatgym as ag
+from animatgym import checks
 from animatgym.controllers import ENCODINGS
 from animatgym.controllers.gasnet import VARIANTS
 from animatgym.controllers.store import shipped
 from animatgym.evolve import METHODS, TASKS
 from animatgym.evolve.folders import claimed, latest_folder, new_folder
 from animatgym.evolve.run import BEST, Run, Settings
-from animatgym.evolve.tasks import task_of
+from animatgym.evolve.tasks import MAX_TRIALS, task_of
 from animatgym.terminal import polite_stop, progress_bar
 
 app = typer.Typer(
@@ -33,6 +35,11 @@ app = typer.Typer(
 Policy = Annotated[str, Argument(help="A policy file, or a name in `animatgym list`.")]
 OtherTask = Annotated[str | None, Option(help="In place of the policy's own task.")]
 Workers = Annotated[int | None, Option(help="Cores to use. Default: all.")]
+EnvOptions = Annotated[list[str] | None, Option(help="NAME=VALUE for the env.")]
+Wrappers = Annotated[
+    list[str] | None,
+    Option(help="One of gymnasium.wrappers, or module:Name, with any arguments: 'TimeLimit(50)'."),
+]
 INTERRUPTED = 130
 _USERS_ERRORS = ValueError, OSError, ImportError, MemoryError, BrokenExecutor, gym.error.Error
 _WORDS = {"true": "True", "false": "False", "none": "None", "null": "None"}
@@ -71,7 +78,16 @@ def evolve(
     seed: Annotated[int | None, Option(help="Default: 0.")] = None,
     out: Annotated[Path | None, Option(help="Default: a new folder under runs/.")] = None,
     option: Annotated[list[str] | None, Option(help="NAME=VALUE for the controller.")] = None,
-    env_option: Annotated[list[str] | None, Option(help="NAME=VALUE for the env.")] = None,
+    env_option: EnvOptions = None,
+    wrapper: Wrappers = None,
+    trials: Annotated[int | None, Option(help="In one evaluation. Default: the task's.")] = None,
+    unseen: Annotated[int, Option(help="Trials that score the result.")] = 1024,
+    normalize: Annotated[
+        bool, Option("--normalize", help="Measure the observations first, and standardise them.")
+    ] = False,
+    envpool: Annotated[
+        bool, Option("--envpool", help="Evolve in EnvPool's version of the env.")
+    ] = False,
     evaluations: Annotated[
         int | None, Option(help="The budget. For racing: 2,000,000, or 20,000 in a Python env.")
     ] = None,
@@ -87,8 +103,13 @@ def evolve(
         raise ValueError("give --resume or --overwrite, not both")
     options = _pairs(option) | ({"variant": variant} if variant else {})
     settings = Settings(
-        task, controller, method, seed, options, _pairs(env_option), evaluations, generations
+        *(task, controller, method, seed, options, _pairs(env_option), evaluations, generations),
+        wrappers=wrapper or None,
+        trials=trials,
+        normalize=normalize or None,
+        envpool=envpool or None,
     )
+    checks.whole("unseen", unseen, 1, MAX_TRIALS)
     if resume:
         out = out or latest_folder(Run(settings))
         run = Run.resume(out, settings, workers)
@@ -127,20 +148,28 @@ def evolve(
     )
     if stop:
         raise typer.Exit(INTERRUPTED)
-    _report_score(run.task, run.policy(), 1024)
+    _report_score(dataclasses.replace(run.task, vector_env=None), run.policy(), unseen)
 
 
 @app.command()
-def score(policy: Policy, task: OtherTask = None, trials: int = 1024) -> None:
+def score(
+    policy: Policy,
+    task: OtherTask = None,
+    env_option: EnvOptions = None,
+    wrapper: Wrappers = None,
+    trials: int = 1024,
+) -> None:
     """Run a policy on trials that evolution never saw."""
     loaded = ag.load(policy)
-    _report_score(ag.get_task(task) if task else task_of(loaded), loaded, trials)
+    _report_score(task_of(loaded, task, _pairs(env_option), wrapper), loaded, trials)
 
 
 @app.command()
 def show(
     policy: Policy,
     task: OtherTask = None,
+    env_option: EnvOptions = None,
+    wrapper: Wrappers = None,
     out: Annotated[Path, Option(help="A .gif or a .png.")] = Path("policy.gif"),
     seed: Annotated[int, Option(help="Which episode.")] = 0,
     steps: Annotated[int | None, Option(help="Stop after this many steps.")] = None,
@@ -148,7 +177,9 @@ def show(
     """Draw a policy at work."""
     from animatgym import views
 
-    print(f"Saved {views.show(ag.load(policy), task, out, seed, steps=steps)}")
+    loaded = ag.load(policy)
+    where = task_of(loaded, task, _pairs(env_option), wrapper)
+    print(f"Saved {views.show(loaded, where, out, seed, steps=steps)}")
 
 
 @app.command()

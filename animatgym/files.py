@@ -10,7 +10,8 @@ from typing import Any
 
 StrPath = str | os.PathLike[str]
 
-VERSION = 1
+#: The format version that each kind of file is written in. Every earlier one can be read.
+VERSIONS = {"policy": 2, "checkpoint": 2, "plan": 1, "run": 1}
 MAX_BYTES = 512 * 2**20
 
 
@@ -32,12 +33,12 @@ def write_atomically(path: StrPath, content: str | bytes) -> None:
 
 def write(path: StrPath, kind: str, data: dict[str, Any]) -> None:
     """Store `data` as an animatgym file of this kind, such as "policy"."""
-    document = {"format": f"animatgym {kind}", "version": VERSION, **data}
+    document = {"format": f"animatgym {kind}", "version": VERSIONS[kind], **data}
     write_atomically(path, json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n")
 
 
 def read(path: StrPath, kind: str) -> dict[str, Any]:
-    """What `write` stored. Raises ValueError for any other file."""
+    """What `write` stored, with its `version`. Raises ValueError for any other file."""
     path = Path(path)
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"{path} is not an animatgym {kind}: it is over {MAX_BYTES >> 20} MB")
@@ -47,11 +48,12 @@ def read(path: StrPath, kind: str) -> dict[str, Any]:
         raise ValueError(f"{path} is cut short or is not JSON ({error})") from None
     if not isinstance(data, dict) or data.pop("format", None) != f"animatgym {kind}":
         raise ValueError(f"{path} is not an animatgym {kind}")
-    version = data.pop("version", None)
+    version = data.get("version")
     if not isinstance(version, int):
         raise ValueError(f"{path} has no format version, which is a whole number, but {version!r}")
-    if version != VERSION:
+    if not 1 <= version <= VERSIONS[kind]:
         raise ValueError(
-            f"{path} has format version {version!r}, and this animatgym reads {VERSION}: upgrade it"
+            f"{path} has format version {version}, and this animatgym reads 1 to "
+            f"{VERSIONS[kind]}: upgrade it"
         )
     return data

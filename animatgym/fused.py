@@ -19,6 +19,7 @@ from animatgym.controllers.kernels import Brain, KernelEncoding
 from animatgym.controllers.spaces import scaled, to_action
 from animatgym.envs.base import KernelEnv
 from animatgym.envs.dynamics import Dynamics, episode
+from animatgym.envs.vector import runs_as_kernels
 from animatgym.lanes import (
     WIDTH,
     Kernel,
@@ -48,9 +49,8 @@ class Stage(NamedTuple):
     limit: int
     elements: np.ndarray
     controller: Params
-    scale: np.ndarray
+    scaling: np.ndarray
     table: np.ndarray
-    discrete: bool
     measured: np.ndarray  # the rows of the state to keep when a trial ends
     net: tuple[np.ndarray, ...]
     reads: np.ndarray
@@ -83,9 +83,8 @@ class Pair(NamedTuple):
             self.limit,
             env.elements,
             encoding.params,
-            encoding.observations.scale,
+            encoding.observations.scaling,
             encoding.actions.table,
-            encoding.actions.discrete,
             np.array([offsets[name][1] // 4 for name in measures], np.int64),
             *scratch,
         )
@@ -112,8 +111,8 @@ class Pair(NamedTuple):
         return Trials(returns, successes, nodes, np.stack(values, axis=-1, dtype=float))
 
 
-def fuse(env: gym.Env, encoding: Encoding) -> Pair | None:
-    """The pair, if fusing it gives exactly what the ordinary loop would, and skips no user code."""
+def bare(env: gym.Env) -> tuple[KernelEnv, int] | None:
+    """The kernel env inside and its time limit, if running its kernels skips no user code."""
     limits = []
     while type(env) in (OrderEnforcing, PassiveEnvChecker, TimeLimit):
         assert isinstance(env, gym.Wrapper)
@@ -122,19 +121,26 @@ def fuse(env: gym.Env, encoding: Encoding) -> Pair | None:
         if isinstance(env, TimeLimit):
             limits.append(env._max_episode_steps)
         env = env.env
-    if not (isinstance(env, KernelEnv) and isinstance(encoding, KernelEncoding)):
+    return (env, min([env.steps, *limits])) if runs_as_kernels(env) else None
+
+
+def fuse(env: gym.Env, encoding: Encoding) -> Pair | None:
+    """The pair, if fusing it gives exactly what the other loop would, and skips no user code."""
+    if not isinstance(encoding, KernelEncoding) or encoding.has_own_controller():
         return None
-    if overrides(env, KernelEnv, "step", "reset", "look") or not encoding.runs_as_kernels():
+    if overrides(encoding, KernelEncoding, "build_many") or not (found := bare(env)):
         return None
     ours, theirs = encoding.action_space, env.action_space
-    if ours is not theirs and not (
-        ours == theirs
-        and (encoding.actions.discrete or (encoding.actions.table[2:] == env.box).all())
-    ):
-        return None  # the env would clip some actions
+    if ours is not theirs and not (ours == theirs and _within(encoding.actions.table, found[0])):
+        return None
     if not isinstance(encoding.observation_space, gym.spaces.Box):
         return None
-    return Pair(env, min([env.steps, *limits]), encoding)
+    return Pair(*found, encoding)
+
+
+def _within(table: np.ndarray, env: KernelEnv) -> bool:
+    """Spaces count as equal when their bounds are close, but the env would clip the difference."""
+    return bool((env.box[0] <= table["least"]).all() and (table["most"] <= env.box[1]).all())
 
 
 @functools.cache
@@ -168,9 +174,9 @@ def trials(dynamics: Dynamics, brain: Brain) -> Kernel:
             while running:
                 for k in range(sensors):
                     value = cast(sense(p, s, rays[k]), np.float32)
-                    inputs[k] = scaled(value, stage.scale[np.uint64(reads[k])])
+                    inputs[k] = scaled(value, stage.scaling[np.uint64(reads[k])])
                 update(stage.controller, net, inputs, memory, action)
-                to_action(stage.table, stage.discrete, action)
+                to_action(stage.table, action)
                 reward, terminated, truncated, success = step(p, s, action, stage.limit)
                 total += cast(where(mask(running), reward, 0.0), np.float64)
                 ended = running & bits(terminated | truncated)

@@ -18,14 +18,15 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils import env_checker
 from gymnasium.vector import AutoresetMode
-from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
+from gymnasium.vector.utils import batch_space
 
 from animatgym.controllers import Controller, Encoding, GasNet
+from animatgym.controllers.populations import stacked
 from animatgym.controllers.store import load
 from animatgym.envs import KernelEnv
+from animatgym.episodes import episodes, step_by_step
 from animatgym.evolve import Task, run_trials
 from animatgym.lanes import WIDTH
-from animatgym.rollout import as_seeds, episodes, step_by_step
 
 #: More than one row of lanes, and not a whole number of them.
 COUNT = WIDTH + 3
@@ -168,7 +169,7 @@ def check_vector_env(
 
 
 def _check_rollout(env: gym.Env, policy: Controller, seeds: Sequence[int]) -> None:
-    ordinary = step_by_step(env, policy, as_seeds(seeds))
+    ordinary = step_by_step(env, policy, seeds)
     require_equal(episodes(env, policy, seeds), ordinary, "rollout equals the ordinary loop")
 
 
@@ -183,15 +184,16 @@ def check_encoding(
     observations = _samples(env.observation_space, batch * steps)
     film = [observations[step::steps] for step in range(steps)]
     # A network whose actions never change would pass whatever it did with its memory.
-    policy = max(policies, key=lambda p: len(np.unique(_act(p, observations[:steps]), axis=0)))
+    policy = max(policies, key=lambda p: len(set(map(repr, _act(p, observations[:steps])))))
     _check_controller(policy, observations[:steps])
     _check_batches(policy, film)
+    _check_population(encoding, genomes, film)
 
     seeds = range(batch)
     task = Task(lambda: copy.deepcopy(env))
     a, b = policy.genome, genomes[0]
     together = run_trials(task, encoding, [a, b, a], seeds, workers=1).returns
-    ordinary = step_by_step(env, policy, as_seeds(seeds)).returns[0]
+    ordinary = step_by_step(env, policy, seeds).returns[0]
     require_equal(together[0], ordinary, "evaluation equals the ordinary loop")
     require_equal(together[2], ordinary, "a genome's returns do not depend on the others")
     after = random.getstate(), np.random.get_state()
@@ -249,12 +251,33 @@ def _check_batches(policy: Controller, film: list[list[Any]]) -> None:
     policy.reset()
     state = None
     for step, frame in enumerate(film):
-        empty: Any = create_empty_array(space, count)
-        batch = concatenate(space, frame, empty)
+        batch = stacked(space, frame)
         starts = restarts & (step == half)
         policy.reset(starts)
         actions = policy.act(batch)
         require(actions in batch_space(policy.encoding.action_space, count), "a batch of actions")
-        require_equal(actions, np.array([a[step] for a in alone]), "a batch acts as each alone")
+        require_equal(
+            actions,
+            stacked(policy.encoding.action_space, [a[step] for a in alone]),
+            "a batch acts as each alone",
+        )
         predicted, state = policy.predict(batch, state, starts)
         require_equal(predicted, actions, "predict agrees with act")
+
+
+def _check_population(encoding: Encoding, genomes: list[Any], film: list[list[Any]]) -> None:
+    """Some genomes have several rows in turn, and some one. Every third starts again halfway."""
+    count, half = len(film[0]), len(film) // 2
+    rows = [genomes[(0 if i < count // 2 else i + 1) % len(genomes)] for i in range(count)]
+    restarts = np.arange(count) % 3 == 0
+    alone = []
+    for genome, seen, restart in zip(rows, zip(*film, strict=True), restarts, strict=True):
+        policy = encoding.build(genome)
+        alone.append(_act(policy, seen[:half]) + _act(policy, seen[half:], restart))
+    population = encoding.build_many(rows)
+    population.reset()
+    for step, frame in enumerate(film):
+        population.reset(restarts & (step == half))
+        actions = population.act(stacked(encoding.observation_space, frame))
+        expected = stacked(encoding.action_space, [a[step] for a in alone])
+        require_equal(actions, expected, "each row of `build_many` acts as its genome does alone")

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-NAMES = "evaluate", "citrus", "interfaces", "evolution", "bib", "show", "suite"
+NAMES = "evaluate", "citrus", "interfaces", "populations", "evolution", "bib", "show", "suite"
 
 if __name__ == "__main__":
     folder = Path(__file__).parent / "speed"

@@ -14,7 +14,7 @@ import animatgym as ag
 from animatgym.controllers.bib import BIB, CPPN, grow
 from animatgym.controllers.bib.brian import brian2
 from animatgym.controllers.bib.organisms import Organisms
-from animatgym.evolve.neat import NEAT
+from animatgym.evolve import NEAT, run_trials
 from benchmarks.common import Row, table
 
 make_env = partial(gym.make, "animatgym/FeedGrid-v0")
@@ -42,7 +42,7 @@ def in_new_process(job):
 
 def one_run(encoding, anatomy, env, seed):
     """An episode as one network and one run(), with a network operation to close the loop."""
-    b2, organism = brian2(), Organisms(encoding, [anatomy])
+    b2, organism = brian2(), Organisms(encoding, [None], [anatomy])
     brain, rewards, steps = organism.brain, [], itertools.count()
 
     def sense(observation):
@@ -64,7 +64,7 @@ def generation(genomes, sample=10):
     """The peer runs one field of every tenth genome, and its time is scaled to all the trials."""
     env = make_env()
     encoding, some, returns = BIB(env), genomes[:: len(genomes) // sample], []
-    expected = encoding.run_population(some, make_env, [0]).returns[:, 0]
+    expected = run_trials("feed", encoding, some, [0]).returns[:, 0]
     ours = cpu_seconds(lambda: ag.evaluate("feed", encoding, genomes, seed=0), rounds=2)
     growth = cpu_seconds(lambda: [encoding.grow(genome) for genome in genomes])
     anatomies = [encoding.grow(genome) for genome in some]

@@ -8,7 +8,7 @@ import numpy as np
 
 import animatgym as ag
 from animatgym.envs import ENVS
-from animatgym.rollout import as_seeds, step_by_step
+from animatgym.episodes import step_by_step
 from benchmarks.common import Row, seconds, table
 
 PEER, IMAGES = "CartPole-v1", "animatgym/Gantry-v0"
@@ -119,7 +119,7 @@ def rollouts(count):
     policy, few = encoding.build(encoding.sample(np.random.default_rng(0))), min(count, 64)
     fused, ordinary = seconds(
         lambda: ag.rollout(env, policy, range(count)),
-        lambda: step_by_step(env, policy, as_seeds(range(few))),
+        lambda: step_by_step(env, policy, range(few)),
     )
     what = f"rollout of {count:,} seed{'s' * (count > 1)}"
     yield Row(what, count / fused, "episodes/s", "the ordinary loop", few / ordinary, 2)

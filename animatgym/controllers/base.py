@@ -5,25 +5,33 @@ from __future__ import annotations
 import copy
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
 
-import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike
 
-from animatgym.controllers.spaces import Actions, Observations
+from animatgym.controllers.spaces import Actions, HasSpaces, Observations, spaces_of
+from animatgym.overrides import overrides
 
 Genome = Any
 
+#: The memory that one population may take.
+POPULATION_BYTES = 2**28
 
-class HasSpaces(Protocol):
-    """An environment, or anything else that has its two spaces."""
 
-    @property
-    def observation_space(self) -> gym.Space: ...
+class Fixed:
+    """An attribute that is set once, because a change could not reach all that follows from it."""
 
-    @property
-    def action_space(self) -> gym.Space: ...
+    def __init__(self, remedy: str) -> None:
+        self.remedy = remedy
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __set__(self, instance: Any, value: Any) -> None:  # with no __get__, reading costs nothing
+        if vars(instance).setdefault(self.name, value) is not value:
+            raise AttributeError(f"{self.name} cannot be changed: {self.remedy}")
 
 
 class Trials(NamedTuple):
@@ -47,11 +55,9 @@ class Encoding(ABC):
     #: Every subclass that has been imported, by name.
     known: ClassVar[dict[str, type[Encoding]]] = {}
 
-    #: A subclass that runs a population faster than one genome at a time defines the method
-    #: `run_population(genomes, make_env, seeds) -> Trials`, and `evaluate` then calls that.
-    run_population: (
-        Callable[[Sequence[Genome], Callable[[], gym.Env], Sequence[int]], Trials] | None
-    ) = None
+    #: Roughly what a population's `act` costs however few rows it has. The more that is, the more
+    #: copies of a Python env are worth making for it.
+    act_seconds: float = 3e-5
 
     def __init_subclass__(cls) -> None:
         # Never the parent's name, or a stored policy would load as the parent.
@@ -59,11 +65,13 @@ class Encoding(ABC):
         # cloudpickle makes an empty stand-in for a class that this process may have already.
         if cls.name not in Encoding.known or set(vars(cls)) - {"__module__", "__doc__", "name"}:
             Encoding.known[cls.name] = cls
+        # A parent's `build_many` would skip a subclass's `build`.
+        nearest = next(kind for kind in cls.__mro__ if {"build", "build_many"} & set(vars(kind)))
+        if "build_many" not in vars(nearest):
+            cls.build_many = Encoding.build_many  # type: ignore[method-assign]
 
     def __init__(self, env: HasSpaces, **options: Any) -> None:
-        # A vector env's own spaces are batched.
-        self.observation_space = getattr(env, "single_observation_space", env.observation_space)
-        self.action_space = getattr(env, "single_action_space", env.action_space)
+        self.observation_space, self.action_space = spaces_of(env)
         self.observations = Observations(self.observation_space)
         self.actions = Actions(self.action_space)
         self.options = options
@@ -79,6 +87,33 @@ class Encoding(ABC):
     @abstractmethod
     def build(self, genome: Genome) -> Controller:
         """The controller that `genome` encodes. Raises ValueError if the genome is not valid."""
+
+    def build_many(self, genomes: Sequence[Genome]) -> Controller:
+        """One controller for all these genomes, in which row i of each batch is genome i's.
+
+        This default runs a controller for each row in turn. Override it to compute all rows at
+        once. A row's actions must depend on no other row, and equal those of `build`. A genome
+        that meets several trials comes that many times in a row, as the same object.
+        """
+        from animatgym.controllers.populations import Separate  # which imports this module
+
+        return Separate(self, genomes)
+
+    @property
+    def batches(self) -> bool:
+        """Whether `build_many` does more than run `build`'s controllers in turn."""
+        return overrides(self, Encoding, "build_many") and "build" not in vars(self)
+
+    def most_rows(self, genomes: Sequence[Genome]) -> int:
+        """How many of these genomes one population has the memory for."""
+        return POPULATION_BYTES // max(getattr(genomes[0], "nbytes", 1), 1)
+
+    def normalized(self, mean: ArrayLike, std: ArrayLike) -> Encoding:
+        """This encoding, with controllers that get `(observation - mean) / std` for each element
+        of the flat observation. Their files keep both. `animatgym.normalize` measures them."""
+        from animatgym.controllers.normalized import Normalized  # which imports this module
+
+        return Normalized(self, mean, std)
 
     def offspring(
         self, parents: Sequence[Genome], rng: np.random.Generator, strengths: np.ndarray
@@ -100,11 +135,21 @@ class Encoding(ABC):
         return f"{type(self).__name__}({options})"
 
 
+class ScalingEncoding(Encoding):
+    """An Encoding whose controllers scale their inputs as `self.observations` says."""
+
+    def normalized(self, mean: ArrayLike, std: ArrayLike) -> Encoding:
+        twin = copy.copy(self)
+        vars(twin)["observations"] = Observations(self.observation_space, mean, std)
+        return twin
+
+
 class Controller(ABC):
     """A policy with a memory: `reset` at the start of an episode, then `act` at each step."""
 
     #: The number of nodes or neurons, which a task's fitness may penalise.
-    nodes: int = 0
+    #: In a population, an array with that of each row.
+    nodes: Any = 0
 
     def __init__(self, encoding: Encoding, genome: Genome) -> None:
         self.encoding = encoding
@@ -124,6 +169,11 @@ class Controller(ABC):
 
         The first call after `reset()` fixes the size of the batch.
         """
+
+    def replicated(self, count: int) -> Controller | None:
+        """A new population whose rows each act exactly as this policy would, if it can give one.
+        `animatgym.score` then runs that many trials at once."""
+        return None
 
     def predict(
         self,

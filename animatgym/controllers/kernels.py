@@ -2,29 +2,26 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import itertools
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
-import numba
 import numpy as np
 
-from animatgym.controllers.base import Controller, Encoding, Genome
-from animatgym.controllers.spaces import scaled, to_action, unload
-from animatgym.lanes import (
-    WIDTH,
-    Kernel,
-    Params,
-    aligned,
-    bits,
-    cast,
-    compiled,
-    lane_numbers,
-    rows,
-    where,
+from animatgym.controllers.base import (
+    POPULATION_BYTES,
+    Controller,
+    Fixed,
+    Genome,
+    ScalingEncoding,
 )
+from animatgym.controllers.networks import Networks
+from animatgym.controllers.populations import Population
+from animatgym.lanes import Kernel, Params, compiled
+from animatgym.lanes.memory import ROW_BYTES
 from animatgym.lanes.random import stream
 from animatgym.overrides import overrides
 
@@ -52,7 +49,7 @@ class Workspace(NamedTuple):
     memory: int  # rows
 
 
-class KernelEncoding(Encoding):
+class KernelEncoding(ScalingEncoding):
     """An Encoding whose genomes are arrays and whose networks run as kernels."""
 
     brain: ClassVar[Brain]
@@ -62,6 +59,15 @@ class KernelEncoding(Encoding):
     dtype: ClassVar[type] = np.float64
     #: From `lanes.record`.
     params: Params
+    #: True if `net` is one float32 array that `update` only indexes, so that its elements can be
+    #: lanes. A population with few trials for each genome then has a genome in each lane.
+    genome_in_each_lane: ClassVar[bool] = False
+    act_seconds = 4e-6
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "brain" in vars(cls):  # what holds for a parent's kernels need not hold for these
+            cls.genome_in_each_lane = vars(cls).get("genome_in_each_lane", False)
 
     @abstractmethod
     def shape(self, length: int) -> tuple[int, ...]:
@@ -90,7 +96,7 @@ class KernelEncoding(Encoding):
             self.check_shape(genomes.shape[1:])
             genes, offsets = genomes.ravel(), np.arange(len(genomes) + 1) * genomes[0].size
         else:
-            arrays = list(map(np.asarray, genomes))
+            arrays = list(map(as_array, genomes))
             for shape in {array.shape for array in arrays}:
                 self.check_shape(shape)
             genes = np.concatenate(arrays, axis=None)
@@ -125,13 +131,34 @@ class KernelEncoding(Encoding):
     def build(self, genome: Genome) -> Any:
         return (self.controller or KernelController)(self, genome)
 
-    def runs_as_kernels(self) -> bool:
-        """False if a subclass has put Python code where the fused rollout would skip it."""
+    def build_many(self, genomes: Sequence[Genome]) -> Controller:
+        if self.has_own_controller():
+            return super().build_many(genomes)
+        return KernelPopulation(self, genomes)
+
+    @property
+    def batches(self) -> bool:
+        usual = not overrides(self, KernelEncoding, "build_many")
+        return not self.has_own_controller() if usual else super().batches
+
+    def most_rows(self, genomes: Sequence[Genome]) -> int:
+        if self.has_own_controller():
+            return super().most_rows(genomes)
+        largest = self.pack([max(map(as_array, genomes), key=np.size)])[0]
+        net, _, memory = self.workspace(len(largest))
+        return POPULATION_BYTES // (sum(array.nbytes for array in net) + memory * ROW_BYTES + 1)
+
+    def has_own_controller(self) -> bool:
+        """Whether a subclass has put Python code between a genome and its actions."""
         controller = self.controller or KernelController
-        return not (
-            overrides(self, KernelEncoding, "build")
-            or overrides(controller, KernelController, "__init__", "act", "reset")
+        return overrides(self, KernelEncoding, "build") or overrides(
+            controller, KernelController, "__init__", "act", "reset"
         )
+
+
+def as_array(genome: Any) -> np.ndarray:
+    """Whatever an evolution strategy hands over, a PyTorch tensor on any device included."""
+    return np.asarray(genome.detach().cpu().double() if hasattr(genome, "detach") else genome)
 
 
 @functools.cache
@@ -151,88 +178,58 @@ def _breeder(mutate: Kernel) -> Kernel:
     return breed
 
 
-@functools.cache
-def _actor(update: Kernel) -> Kernel:
-    def act(wiring: Any, observations: Any, actions: Any) -> bool:
-        """Lanes across the batch. False, with the memory unchanged, if an input is NaN."""
-        params, net, reads, scale, table, discrete, inputs, memory, outputs = wiring
-        count, numbers = len(observations), cast(True, np.bool_)
-        for block in range(len(memory)):
-            some = observations[WIDTH * block :]
-            for k in range(len(reads)):
-                element = np.uint64(reads[k])
-                value = cast(some[0, element], np.float32)
-                if len(some) >= WIDTH:  # a loop of a known length is unrolled
-                    for j in range(1, WIDTH):
-                        value = where(lane_numbers() == j, some[j, element], value)
-                else:
-                    for j in range(1, len(some)):
-                        value = where(lane_numbers() == j, some[j, element], value)
-                numbers &= value == value
-                rows(inputs[block])[k] = scaled(value, scale[element])
-        if bits(~numbers):
-            return False
-        for block in range(len(memory)):
-            update(params[0], net, rows(inputs[block]), rows(memory[block]), rows(outputs))
-            to_action(table, discrete, rows(outputs))
-            unload(rows(outputs), WIDTH * block, actions.reshape(count, -1))
-        return True
-
-    return compiled(act, allocates=False)
+_REBUILD = "build a new policy, with policy.encoding.build(genome)"
 
 
 class KernelController(Controller):
     """The network of one genome, with every node, for one episode or a batch of them."""
 
-    encoding: KernelEncoding
+    encoding: KernelEncoding = Fixed(_REBUILD)  # type: ignore[assignment]
+    genome: Any = Fixed(_REBUILD)
+    nodes: Any = Fixed(_REBUILD)
 
     def __init__(self, encoding: KernelEncoding, genome: Genome) -> None:
-        genes = encoding.pack([genome])[0].copy()
-        super().__init__(encoding, genes.reshape(encoding.shape(len(genes))))
-        self.net, most_inputs, _ = encoding.workspace(len(genes))
-        reads = np.zeros(most_inputs, np.int64)
-        decode = encoding.brain.decode
-        self.nodes, inputs, self._rows = decode(encoding.params, genes, self.net, reads, True)
-        self.genome.flags.writeable = False  # the network would not follow a change
-        #: The elements of the flat observation that it reads.
-        self.reads = reads[:inputs]
+        genes, offsets = encoding.pack([genome])
+        super().__init__(encoding, _frozen(genes.reshape(encoding.shape(len(genes))).copy()))
+        self._networks = Networks(encoding, genes, offsets, whole=True)
+        self._networks.arrange([1])
+        self.nodes = int(self._networks.nodes[0])
         self._episodes = 0  # not known until the first action
         self._batch = False
-        self._make_room(1)
-        self._calls: dict[Any, Kernel] = {}
 
-    def _make_room(self, count: int) -> None:
-        blocks, actions = -(-count // WIDTH), self.encoding.actions
-        self._memory, self._room = aligned(blocks, self._rows), count
-        scratch = aligned(blocks, len(self.reads)), self._memory, aligned(actions.size)
-        scale = self.encoding.observations.scale
-        params = np.array([self.encoding.params])  # numba is slow to take a bare record
-        network = params, self.net, self.reads, scale
-        self._wiring = (*network, actions.table, actions.discrete, *scratch)
-        self._blank = ((count, *(actions.space.shape or ())), actions.space.dtype)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, genome=_frozen(np.array(state["genome"])))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_calls": {}}
+    def __copy__(self) -> KernelController:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _networks=copy.copy(self._networks), notes=dict(self.notes))
+        return twin
+
+    @property
+    def net(self) -> tuple[np.ndarray, ...]:
+        """The arrays that `decode` filled."""
+        return tuple(_frozen(stack[0]) for stack in self._networks.nets)
+
+    @property
+    def reads(self) -> np.ndarray:
+        """The elements of the flat observation that it reads."""
+        return _frozen(self._networks.reads[0, : self._networks.sensors[0]])
 
     @property
     def memory(self) -> np.ndarray:
-        """A copy of the kernel's memory: (rows,), or (episodes, rows) in a batch."""
-        memory = self._memory.transpose(0, 2, 1).reshape(WIDTH * len(self._memory), self._rows)
-        return (memory[: self._episodes] if self._batch else memory[0]).copy()
+        """The kernel's memory, to read: (rows,), or (episodes, rows) in a batch."""
+        memory = self._networks.memories()
+        return _frozen(memory if self._batch else memory[0])
 
     def reset(self, mask: np.ndarray | None = None) -> None:
         if mask is None:
-            self._memory.fill(0)
             self._episodes = 0
-        elif self._episodes:
-            if np.size(mask) != self._episodes:
-                raise ValueError(f"the mask has {np.size(mask)} entries, not {self._episodes}")
-            blocks, lanes = np.divmod(np.flatnonzero(mask), WIDTH)
-            self._memory[blocks, :, lanes] = 0
+        if mask is None or self._episodes:
+            self._networks.reset(mask)
 
     def act(self, observation: Any) -> Any:
-        encoding = self.encoding
-        observations, self._batch = encoding.observations.rows(observation)
+        encoding, networks = self.encoding, self._networks
+        observations, batch = encoding.observations.rows(observation)
         count = len(observations)
         if count == 0:
             raise ValueError("the batch of observations is empty")
@@ -241,16 +238,44 @@ class KernelController(Controller):
                 raise ValueError(
                     f"got {count} observations during {self._episodes} episodes: call reset() first"
                 )
-            if count != self._room:
-                self._make_room(count)
+            if count != len(networks.running):
+                networks.arrange([count])
             self._episodes = count
-        actions = np.empty(*self._blank)
-        arguments = self._wiring, observations, actions
-        # Their types never change, and numba takes longer to work them out than to act.
-        if not (act := self._calls.get(observations.dtype)):
-            types = tuple(map(numba.typeof, arguments))
-            actor: Any = _actor(encoding.brain.update)
-            act = self._calls[observations.dtype] = actor.compile(types)
-        if not act(*arguments):
-            raise ValueError("the observation contains NaN")
-        return actions if self._batch else actions[0]
+        values, self._batch = networks.act(observations), batch
+        return encoding.actions.batch(values) if batch else encoding.actions.first(values)
+
+    def replicated(self, count: int) -> Controller | None:
+        if overrides(self, KernelController, "act", "reset"):
+            return None
+        return KernelPopulation(self.encoding, [self.genome] * count)
+
+
+def _frozen(array: np.ndarray) -> np.ndarray:
+    """A view that refuses changes, which the network would not follow."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+class KernelPopulation(Population):
+    """Many genomes' networks, without what cannot change an action, in one compiled call."""
+
+    encoding: KernelEncoding
+
+    def __init__(self, encoding: KernelEncoding, genomes: Sequence[Genome]) -> None:
+        super().__init__(encoding, genomes)
+        runs = [list(run) for _, run in itertools.groupby(self.genome, id)]
+        counts = [len(run) for run in runs]
+        self._networks = Networks(encoding, *encoding.pack([run[0] for run in runs]), whole=False)
+        self._networks.arrange(counts)
+        self.nodes = np.repeat(self._networks.nodes, counts)
+
+    @property
+    def running(self) -> np.ndarray:  # type: ignore[override]
+        return self._networks.running
+
+    def reset(self, mask: np.ndarray | None = None) -> None:
+        self._networks.reset(mask)
+
+    def act(self, observation: Any) -> Any:
+        return self.encoding.actions.batch(self._networks.act(self.rows(observation)))

@@ -5,6 +5,7 @@ from animatgym.evolve.evaluation import Score, evaluate, run_trials, score
 from animatgym.evolve.grid import GridGA
 from animatgym.evolve.method import Generation, Method
 from animatgym.evolve.neat import NEAT
+from animatgym.evolve.normalization import normalize
 from animatgym.evolve.racing import Racing
 from animatgym.evolve.tasks import TASKS, Task, get_task
 
@@ -21,6 +22,7 @@ __all__ = [
     "default_method",
     "evaluate",
     "get_task",
+    "normalize",
     "run_trials",
     "score",
 ]

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, overload
 
-import gymnasium as gym
 import numpy as np
 
 from animatgym.controllers.base import Encoding, Genome, Trials
+from animatgym.controllers.kernels import KernelEncoding, as_array
+from animatgym.episodes import as_seeds, check_fit, check_measures, episodes
+from animatgym.episodes.loop import by_owner
+from animatgym.evolve import sharing
 from animatgym.evolve import workers as pools
 from animatgym.evolve.tasks import Task, get_task
-from animatgym.fused import fuse
 from animatgym.lanes import WIDTH, Kernel, compiled
 from animatgym.lanes.compiler import is_kernel
-from animatgym.rollout import as_seeds, check_fit, check_measures, episodes, step_by_step
 
 Genomes = Sequence[Genome] | np.ndarray
 
@@ -83,44 +83,26 @@ def run_trials(
 ) -> Trials:
     """Every genome on every trial seed, by the fastest way that equals the ordinary loop."""
     task, seed_array, workers = get_task(task), as_seeds(seeds), pools.count(workers)
-    env = task.example
-    check_fit(env, encoding)
-    check_measures(env, measures)
+    source = task.source
+    pair = source.fused(encoding)
+    check_fit(pair.env if pair else source.spaces, encoding)
+    check_measures(source.example, measures)
+    if isinstance(encoding, KernelEncoding) and hasattr(genomes, "__array__"):
+        genomes = as_array(genomes)
     if not isinstance(genomes, Sequence | np.ndarray):
         genomes = list(genomes)
-    if len(genomes) == 0:
-        shape = 0, len(seed_array)
-        return Trials(np.zeros(shape), np.zeros(shape, bool), np.zeros(0, int))
+    if len(genomes) == 0 or len(seed_array) == 0:
+        shape = len(genomes), len(seed_array)
+        return Trials(np.zeros(shape), np.zeros(shape, bool), np.zeros(shape[0], int))
     items: Any = genomes
-    if pair := fuse(env, encoding):
-        blocks = max(-(-len(seed_array) // WIDTH), 1)
-        job = functools.partial(pair.run, seeds=seed_array, measures=measures)
-        # Slices long enough to outweigh a call, and short enough for Ctrl-C and for memory.
-        most = min(-(-2048 // blocks), 2**22 // max(np.size(items[0]), 1) + 1)
-        parts = pools.in_threads(job, items, workers, min(-(-24 // blocks), most), most)
-    elif encoding.run_population and not measures:
-        parts = [encoding.run_population(items, task.make, seed_array.tolist())]
-    else:
-        # Another process has not seen the caller's gym.register, but the spec says it all.
-        make = (
-            functools.partial(gym.make, env.spec)
-            if isinstance(task.env, str) and env.spec
-            else task.make
-        )
-        slow = functools.partial(_one_by_one, make, encoding, seed_array, measures)
-        parts = pools.in_processes(slow, items, workers)
-    return _joined(parts)
-
-
-def _one_by_one(
-    make: Callable[[], gym.Env],
-    encoding: Encoding,
-    seeds: np.ndarray,
-    measures: Any,
-    genomes: Genomes,
-) -> Trials:
-    with contextlib.closing(make()) as env:
-        return _joined([step_by_step(env, encoding.build(g), seeds, measures) for g in genomes])
+    if not pair:
+        parts = sharing.share(sharing.Job(source, encoding, seed_array, measures), items, workers)
+        return by_owner(_joined(parts), len(seed_array))
+    job = functools.partial(pair.run, seeds=seed_array, measures=measures)
+    blocks = -(-len(seed_array) // WIDTH)
+    # Slices long enough to outweigh a call, and short enough for Ctrl-C and for memory.
+    most = min(-(-2048 // blocks), 2**22 // max(as_array(items[0]).size, 1) + 1)
+    return _joined(pools.in_threads(job, items, workers, min(-(-24 // blocks), most), most))
 
 
 def _joined(parts: list[Trials]) -> Trials:
@@ -168,12 +150,14 @@ def successes(task: Task, result: Trials) -> np.ndarray:
 
 
 def score(task: Task | str, policy: Any, trials: int = 1024) -> Score:
-    """Run a policy, which is anything with `reset` and `act`, on the first unseen trials."""
+    """Run a policy on the first trials that evolution never sees.
+
+    Args:
+        task: a Task, a task's name or a Gymnasium id.
+        policy: anything with `reset` and `act`, a Stable-Baselines3 model, or a function from an
+            observation to an action.
+        trials: how many.
+    """
     task = get_task(task)
-    seeds, encoding = task.unseen_seeds(trials), getattr(policy, "encoding", None)
-    if isinstance(encoding, Encoding) and encoding.run_population:
-        result = run_trials(task, encoding, [policy.genome], seeds)
-    else:
-        with contextlib.closing(task.make()) as env:
-            result = episodes(env, policy, seeds)
+    result = episodes(task.source, policy, task.unseen_seeds(trials))
     return Score(float(successes(task, result).mean()), float(result.returns.mean()), trials)

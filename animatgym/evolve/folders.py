@@ -37,7 +37,12 @@ def latest_folder(run: Run) -> Path:
     paths = RUNS.glob(f"{glob.escape(_name(run.settings))}*/{CHECKPOINT}")
     for path in sorted(paths, key=lambda path: path.stat().st_mtime_ns, reverse=True):
         with contextlib.suppress(ValueError):
-            if Run.resume(path.parent, Settings(run.settings.task)).identity == run.identity:
+            if (
+                Run.resume(
+                    path.parent, Settings(run.settings.task, wrappers=run.settings.wrappers)
+                ).identity
+                == run.identity
+            ):
                 return path.parent
     raise ValueError(f"there is no run to resume with these settings in {RUNS}: give --out")
 

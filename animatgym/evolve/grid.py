@@ -16,16 +16,16 @@ from animatgym import checks
 from animatgym.controllers.base import Encoding, Genome
 from animatgym.controllers.kernels import Brain, KernelEncoding
 from animatgym.envs.dynamics import Dynamics
+from animatgym.episodes import check_fit
 from animatgym.evolve.evaluation import fitness as fitness_of
 from animatgym.evolve.evaluation import run_trials
 from animatgym.evolve.method import Generation, Method
 from animatgym.evolve.tasks import Task, get_task, mean_return
-from animatgym.fused import Pair, Stage, fuse, trials
+from animatgym.fused import Pair, Stage, trials
 from animatgym.lanes import Kernel, kernel
 from animatgym.lanes.compiler import is_kernel
 from animatgym.lanes.random import random_below, random_bits, stream
 from animatgym.overrides import overrides
-from animatgym.rollout import check_fit
 
 SIDE = 10
 CELLS = SIDE * SIDE
@@ -195,7 +195,7 @@ class GridGA(Method):
         population: Sequence[Genome] | None = None,
     ) -> None:
         self.task, self.encoding = get_task(task), encoding
-        check_fit(self.task.example, encoding)
+        check_fit(self.task.source.spaces, encoding)
         rng = np.random.default_rng(checks.whole("seed", seed, 0, 2**64 - 1))
         self._stream = stream(rng)
         self._first_seed = self.task.fresh_seed(rng)
@@ -208,7 +208,7 @@ class GridGA(Method):
         self._place([*population, population[0]])
 
     def _place(self, genomes: list[Genome]) -> None:
-        task, pair = self.task, fuse(self.task.example, self.encoding)
+        task, pair = self.task, self.task.source.fused(self.encoding)
         threshold = np.nan if task.threshold is None else float(task.threshold)
         self._runner: _Compiled | _Interpreted
         if (

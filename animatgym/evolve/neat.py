@@ -9,10 +9,10 @@ import numpy as np
 
 from animatgym import checks
 from animatgym.controllers.bib import BIB, CPPN
+from animatgym.episodes import check_fit
 from animatgym.evolve.evaluation import evaluate
 from animatgym.evolve.method import Generation, Method
 from animatgym.evolve.tasks import Task, get_task
-from animatgym.rollout import check_fit
 
 
 class NEAT(Method):
@@ -44,7 +44,7 @@ class NEAT(Method):
             raise ValueError(f"NEAT evolves only BIB: choose another method for {encoding!r}")
         config = checks.call(genetics.neat_config, population=population, **options)
         self.task, self.encoding = get_task(task), encoding
-        check_fit(self.task.example, encoding)
+        check_fit(self.task.source.spaces, encoding)
         self.seed = checks.whole("seed", seed, 0, 2**64 - 1)
         self._own_randomness = genetics.own_randomness
         with self._own_randomness(f"{self.seed} start"):

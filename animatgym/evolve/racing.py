@@ -10,12 +10,11 @@ import numpy as np
 from animatgym import checks
 from animatgym.controllers.base import Encoding, Genome, Trials
 from animatgym.envs.base import KernelEnv
+from animatgym.episodes import check_fit
 from animatgym.evolve import workers as pools
 from animatgym.evolve.evaluation import fitness, run_trials, successes
 from animatgym.evolve.method import Generation, Method
 from animatgym.evolve.tasks import Task, get_task
-from animatgym.fused import fuse
-from animatgym.rollout import check_fit
 
 WEAKEST, STRONGEST = 0.3, 5.0  # mutation strengths, drawn log-uniformly
 NEARLY = 0.75  # the success rate from which a lineage is polished: more trials, and replay
@@ -87,8 +86,8 @@ class Racing(Method):
         goal: float = 0.99,
     ) -> None:
         self.task, self.encoding, self.workers = get_task(task), encoding, pools.count(workers)
-        check_fit(self.task.example, encoding)
-        self._fast = fuse(self.task.example, encoding) is not None
+        check_fit(self.task.source.spaces, encoding)
+        self._fast = self.task.source.fused(encoding) is not None
         self._room = MEMORY // getattr(encoding.sample(np.random.default_rng(0)), "nbytes", 1)
         if population is None:
             population = min(192 if self._fast else 48, max(self._room, 12))
@@ -115,7 +114,7 @@ class Racing(Method):
     def _meet(self, genomes: list[Genome], seeds: np.ndarray) -> _Heat:
         """Run the evaluations that the seeds make up."""
         task, core = self.task, self.task.example.unwrapped
-        measures = ["step"] if isinstance(core, KernelEnv) else []
+        measures = ["step"] if isinstance(core, KernelEnv) and not task.vector_env else []
         trials = run_trials(
             task, self.encoding, genomes, seeds, workers=self.workers, measures=measures
         )

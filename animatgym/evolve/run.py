@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import dataclasses
+import functools
 import io
 import json
 import shlex
@@ -14,11 +15,12 @@ from typing import Any
 
 from animatgym import checks, files
 from animatgym.controllers import Controller
+from animatgym.episodes import check_fit
 from animatgym.evolve import grid
 from animatgym.evolve.choice import METHODS, default_name
 from animatgym.evolve.method import Generation
-from animatgym.evolve.tasks import with_env_options
-from animatgym.fused import fuse
+from animatgym.evolve.normalization import normalize
+from animatgym.evolve.tasks import Task, trusted_wrappers, with_env_options
 
 BEST, LOG, CHECKPOINT = FILES = "best.json", "log.csv", "checkpoint.json"
 SAVE_SECONDS = 5.0
@@ -38,6 +40,10 @@ class Settings:
     #: The budget. A run stops after the generation that reaches either.
     evaluations: int | None = None
     generations: int | None = None
+    wrappers: list[str] | None = None
+    trials: int | None = None
+    normalize: bool | None = None
+    envpool: bool | None = None
 
     def command(self) -> str:
         """The command line that makes this run."""
@@ -48,9 +54,32 @@ class Settings:
                 words += [
                     word for item in value.items() for word in (flag, "{}={!r}".format(*item))
                 ]
+            elif isinstance(value, list):
+                words += [word for item in value for word in ("--wrapper", item)]
+            elif isinstance(value, bool):
+                words += [f"--{name}"] * value
             elif name != "task" and value is not None:
                 words += [f"--{name}", str(value)]
         return shlex.join(words)
+
+    def make_task(self) -> Task:
+        if self.envpool and self.wrappers:
+            raise ValueError("--wrapper cannot reach the envs of --envpool: give only one")
+        task = with_env_options(self.task, self.env_options, self.wrappers or ())
+        if self.trials is not None:
+            task = dataclasses.replace(task, trials=self.trials)
+        if self.envpool:
+            pool = functools.partial(_envpool, task.source.name, dict(task.env_options))
+            task = dataclasses.replace(task, vector_env=pool)
+        return task
+
+
+def _envpool(id: str, options: dict[str, Any], count: int) -> Any:
+    try:
+        import envpool
+    except ImportError:
+        raise ValueError("--envpool needs EnvPool: pip install 'animatgym[envpool]'") from None
+    return envpool.make_gymnasium(id, num_envs=count, **options)
 
 
 class Run:
@@ -61,9 +90,15 @@ class Run:
         settings: Settings,
         workers: int | None = None,
         all_options: dict[str, Any] | None = None,
+        normalization: dict[str, Any] | None = None,
     ) -> None:
-        self.task = with_env_options(settings.task, settings.env_options)
+        self.task = settings.make_task()
         self.encoding = self.task.encoding(settings.controller, **all_options or settings.options)
+        check_fit(self.task.example, self.encoding)  # where the policy is scored in the end
+        if normalization:
+            self.encoding = self.encoding.normalized(**normalization)
+        elif settings.normalize:
+            self.encoding = normalize(self.task, self.encoding)
         method = checks.one_of("method", settings.method or default_name(self.encoding), METHODS)
         self.settings = settings = dataclasses.replace(
             settings, controller=self.encoding.name, method=method, seed=settings.seed or 0
@@ -74,7 +109,7 @@ class Run:
         if settings.evaluations is None and settings.generations is None:
             if method == "racing":
                 settings.evaluations = (
-                    2_000_000 if fuse(self.task.example, self.encoding) else 20_000
+                    2_000_000 if self.task.source.fused(self.encoding) else 20_000
                 )
             else:
                 settings.generations = grid.CAP if method == "grid" else 50
@@ -90,11 +125,18 @@ class Run:
         if not path.is_file():
             raise ValueError(f"there is no run to resume in {folder}")
         data = files.read(path, "checkpoint")
+        if data["version"] == 1:
+            data["normalization"] = None
         try:
             stored = Settings(**data["settings"])
             if given.evaluations is not None or given.generations is not None:
                 stored.evaluations, stored.generations = given.evaluations, given.generations
-            run = cls(stored, workers, data["all_options"])
+            # The user has typed these, so the file does not choose what is imported.
+            if given.task != stored.task:
+                raise ValueError(f"the run to resume has task {stored.task!r}, not {given.task!r}")
+            if given.wrappers != stored.wrappers:
+                trusted_wrappers(stored.wrappers or ())
+            run = cls(stored, workers, data["all_options"], data["normalization"])
             run._check_agrees(given)
             run.method.restore(data["method"])
             best = run.encoding.from_data(data["last"].pop("best"))
@@ -148,6 +190,7 @@ class Run:
         policy.notes = {
             "command": self.settings.command(),
             "env_options": self.settings.env_options,
+            "wrappers": self.settings.wrappers or [],
         }
         return policy
 
@@ -163,6 +206,7 @@ class Run:
             checkpoint = {
                 "settings": dataclasses.asdict(self.settings),
                 "all_options": self.encoding.options,  # in case a default changes
+                "normalization": self.encoding.observations.normalization,
                 "last": self.last._asdict() | {"best": self.encoding.to_data(self.last.best)},
                 "log": self._log,
                 "method": self.method.state(),

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     infer_getattr,
@@ -23,6 +24,7 @@ from numba.extending import (
     register_model,
     type_callable,
 )
+from numba.np.arrayobj import populate_array
 
 from animatgym.lanes.vector import WIDTH, LaneType, common, spread
 
@@ -231,3 +233,24 @@ def transposed(typing: Any, source: Any) -> Any:
         return context.make_tuple(builder, result, square)
 
     return result(source), emit
+
+
+@intrinsic
+def each_at(typing: Any, arrays: Any, i: Any) -> Any:
+    """`tuple(array[i] for array in arrays)`, for C-contiguous arrays of any dtypes."""
+    result = types.BaseTuple.from_types([array.copy(ndim=array.ndim - 1) for array in arrays])
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        index = context.cast(builder, values[1], i, types.intp)
+        views = []
+        for k, (kind, view_kind) in enumerate(zip(arrays, result, strict=True)):
+            array = context.make_array(kind)(context, builder, builder.extract_value(values[0], k))
+            shape = cgutils.unpack_tuple(builder, array.shape)
+            strides = cgutils.unpack_tuple(builder, array.strides)
+            data = cgutils.pointer_add(builder, array.data, builder.mul(index, strides[0]))
+            view = context.make_array(view_kind)(context, builder)
+            populate_array(view, data, shape[1:], strides[1:], array.itemsize, None)
+            views.append(view._getvalue())
+        return context.make_tuple(builder, result, views)
+
+    return result(arrays, i), emit

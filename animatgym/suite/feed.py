@@ -13,8 +13,9 @@ import numpy as np
 from animatgym import checks
 from animatgym.controllers.bib import BIB
 from animatgym.envs.feed import CELLS, SIDE
+from animatgym.evolve.evaluation import run_trials
 from animatgym.evolve.neat import NEAT
-from animatgym.evolve.tasks import TASKS
+from animatgym.evolve.tasks import TASKS, Task
 
 UNSEEN_FIELDS = 200
 MOVES = np.array(list(itertools.product((-1, 0, 1), repeat=2)))
@@ -40,8 +41,8 @@ def feed_run(seed: int, generations: int = 50) -> dict[str, Any]:
     seeds = list(TASKS["feed"].unseen_seeds(UNSEEN_FIELDS))
 
     def harvest(*axes: int) -> float:
-        make_env = partial(_mirrored, axes) if axes else _make_env
-        return float(encoding.run_population([last.best], make_env, seeds).returns.mean())
+        task = Task(partial(_mirrored, axes) if axes else _make_env)
+        return float(run_trials(task, encoding, [last.best], seeds, workers=1).returns.mean())
 
     anatomy = encoding.grow(last.best)
     interneurons, sensors, motors = np.bincount(anatomy.kinds, minlength=3).tolist()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import copy
 import dataclasses
 import functools
 import itertools
@@ -17,12 +17,12 @@ import gymnasium as gym
 import numpy as np
 
 from animatgym.controllers.base import Encoding, Genome
+from animatgym.episodes import step_by_step
 from animatgym.evolve.choice import default_method
 from animatgym.evolve.evaluation import run_trials, successes
 from animatgym.evolve.grid import CELLS, GridGA
 from animatgym.evolve.method import Method
 from animatgym.evolve.tasks import Task, get_task
-from animatgym.rollout import as_seeds, step_by_step
 from animatgym.suite.settings import describe, difference, versions
 from animatgym.suite.study import BASELINES, Condition
 
@@ -128,37 +128,23 @@ def _scores(task: Task, played: Any) -> dict[str, float]:
     }
 
 
-@dataclasses.dataclass
-class _Blind:
-    """A policy that ignores what it sees."""
-
-    choose: Callable[[], Any]
-
-    def reset(self) -> None:
-        pass
-
-    def act(self, observation: Any) -> Any:
-        return self.choose()
-
-
 def _baseline(task: Task, kind: str, seed: int, trials: int) -> dict[str, Any]:
     """Uniformly random actions, or the constant action that succeeds most often in training."""
-    with contextlib.closing(task.make()) as env:
-        space: Any = env.action_space
+    space: Any = copy.deepcopy(task.source.spaces.action_space)
 
-        def scores(choose: Callable[[], Any], seeds: range) -> dict[str, float]:
-            return _scores(task, step_by_step(env, _Blind(choose), as_seeds(seeds)))
+    def scores(choose: Callable[[], Any], seeds: range) -> dict[str, float]:
+        return _scores(task, step_by_step(task.source, lambda observation: choose(), seeds))
 
-        def holding(action: Any, seeds: range) -> dict[str, float]:
-            return scores(lambda: action, seeds)
+    def holding(action: Any, seeds: range) -> dict[str, float]:
+        return scores(lambda: action, seeds)
 
-        if kind == "random":
-            space.seed(seed)
-            return scores(_sampler(space), task.unseen_seeds(trials))
-        training = range(1 if task.deterministic else 128)
-        action = max(_constants(space), key=lambda a: tuple(holding(a, training).values()))
-        unseen = task.unseen_seeds(1 if task.deterministic else trials)
-        return holding(action, unseen) | {"action": np.asarray(action).tolist()}
+    if kind == "random":
+        space.seed(seed)
+        return scores(_sampler(space), task.unseen_seeds(trials))
+    training = range(1 if task.deterministic else 128)
+    action = max(_constants(space), key=lambda a: tuple(holding(a, training).values()))
+    unseen = task.unseen_seeds(1 if task.deterministic else trials)
+    return holding(action, unseen) | {"action": np.asarray(action).tolist()}
 
 
 def _sampler(space: Any) -> Callable[[], Any]:

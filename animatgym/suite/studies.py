@@ -79,6 +79,7 @@ def _quick() -> list[Condition]:
     return [
         *_rows(["gnet", "nchem"], "gantry", evaluations=budget),
         *_rows(["CTRNN"], "gantry-retina", evaluations=budget),
+        Condition("MLP", "gantry-retina", "mlp", evaluations=budget),
         *(c for task in PATTERNS for c in _rows(["gnet", "CiTRuS"], task, evaluations=budget)),
         *_rows(["VariableCiTRuS"], "delayed-response", evaluations=budget),
         Condition("BIB", "feed", method="default", evaluations=2 * CELLS, unseen=32, runs=1),

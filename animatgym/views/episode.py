@@ -11,6 +11,10 @@ import gymnasium as gym
 from matplotlib.artist import Artist
 from matplotlib.figure import FigureBase
 
+from animatgym.episodes import loop
+from animatgym.episodes.copies import Copies
+from animatgym.episodes.source import Given
+
 MAX_FRAMES = 256
 
 
@@ -67,10 +71,12 @@ class Probes(NamedTuple):
 def record(env: gym.Env, policy: Any, seed: int, steps: int, probes: Probes) -> Episode:
     """Play at most `steps` steps of the episode that `rollout` plays for this seed."""
     episode, stride = Episode(env, policy), 1
-    observation, _ = env.reset(seed=seed)
-    policy.reset()
-    while True:
-        moment = episode.steps
+    world = Copies(Given(env), env, 1, (), batched=False, repeats=False)
+    for moment, (observation, action) in enumerate(loop.steps(world, policy, [seed])):
+        if moment:
+            episode.actions.append(copy.deepcopy(action))
+            episode.rewards.append(float(world.reward))
+        episode.ended, episode.success = not world.left, world.successes[0]
         episode.world.append(probes.world(observation))
         episode.brain.append(probes.brain(observation))
         last = episode.ended or moment == steps
@@ -83,10 +89,5 @@ def record(env: gym.Env, policy: Any, seed: int, steps: int, probes: Probes) -> 
             blank = moment > 0 and episode.frames[0] is None
             episode.frames[moment] = None if blank else probes.frame()
         if last:
-            return episode
-        action = policy.act(observation)
-        episode.actions.append(copy.deepcopy(action))
-        observation, reward, terminated, truncated, info = env.step(action)
-        episode.rewards.append(float(reward))
-        episode.ended = bool(terminated or truncated)
-        episode.success = bool(info.get("is_success", False))
+            break
+    return episode

@@ -21,9 +21,9 @@ from animatgym.controllers.gasnet import GasNetController
 from animatgym.envs.feed import FeedGrid
 from animatgym.envs.gantry import Gantry
 from animatgym.envs.pattern import Pattern
+from animatgym.episodes.players import Function, Model, as_policy, check_policy
 from animatgym.evolve import Task, get_task
 from animatgym.evolve.tasks import task_of
-from animatgym.rollout import check_fit
 from animatgym.views import bib, citrus, gasnet, generic, gif, worlds
 from animatgym.views.episode import MAX_FRAMES, Episode, Panel, Probes, Update, record
 from animatgym.views.style import blank, styled
@@ -65,11 +65,6 @@ def _world(env: gym.Env) -> _World:
 
 
 def _brain(policy: Any) -> _Brain:
-    if not all(callable(getattr(policy, method, None)) for method in ("reset", "act")):
-        raise ValueError(
-            f"a policy has `reset` and `act`, and a {type(policy).__name__} does not: "
-            "get one from `animatgym.load` or an encoding's `build`"
-        )
     if isinstance(policy, GasNetController):
         rows = [[gasnet.NETWORK, *gasnet.ACTIVITY]]
         return _Brain(lambda _: gasnet.probe(policy), rows, gasnet.ACTIVITY, gasnet.network)
@@ -94,10 +89,16 @@ def _opened(policy: Any, task: Where) -> Iterator[tuple[gym.Env, str]]:
             env, name = task, None
         else:
             task = get_task(task)
-            env, name = stack.enter_context(task.make()), task.name
-            if env.render_mode is None and "rgb_array" in env.metadata.get("render_modes", ()):
+            if task.vector_env:
+                raise ValueError("a vector env cannot be drawn: give an env that is like one copy")
+            source, name = task.source, task.name
+            modes = source.example.metadata.get("render_modes", ())
+            drawn = None
+            if source.example.render_mode is None and "rgb_array" in modes and not source.shared:
                 with contextlib.suppress(TypeError):  # a function that takes no render_mode
-                    env = stack.enter_context(task.make(render_mode="rgb_array"))
+                    drawn = task.make(render_mode="rgb_array")
+            env = drawn or source.new()
+            stack.callback(source.close, env)
         yield env, name or (env.spec.id if env.spec else type(env.unwrapped).__name__)
 
 
@@ -111,11 +112,11 @@ class Scene(NamedTuple):
 
 def scene(policy: Any, task: Where, seed: int, steps: int | None, only: str | None = None) -> Scene:
     """Play an episode and draw it: all of it, or `only` the "world" or the "activity"."""
+    policy = as_policy(policy)
     brain, seed = _brain(policy), checks.whole("seed", seed, 0, 2**64 - 1)
     steps = brain.steps if steps is None else checks.whole("steps", steps, 1, MAX_STEPS)
     with _opened(policy, task) as (env, name):
-        if isinstance(getattr(policy, "encoding", None), Encoding):
-            check_fit(env, policy.encoding)
+        check_policy(env, policy)
         world = _world(env)
         episode = record(env, policy, seed, steps, Probes(world.probe, brain.probe, world.frame))
         if all(frame is not None for frame in episode.frames.values()):
@@ -132,10 +133,16 @@ def scene(policy: Any, task: Where, seed: int, steps: int | None, only: str | No
 
 def _heading(episode: Episode, task: str, seed: int) -> str:
     encoding = getattr(episode.policy, "encoding", None)
-    name = type(episode.policy).__name__
+    name = (
+        episode.policy.name
+        if isinstance(episode.policy, Function | Model)
+        else type(episode.policy).__name__
+    )
     if isinstance(encoding, Encoding):
         variant = encoding.options.get("variant")
-        name = type(encoding).__name__ + (f" ({variant})" if variant else "")
+        name = type(getattr(encoding, "inner", encoding)).__name__ + (
+            f" ({variant})" if variant else ""
+        )
     who = textwrap.shorten(f"{name:.40} on {task:.40}", 60, placeholder="\N{HORIZONTAL ELLIPSIS}")
     end = ", success" if episode.success else "" if episode.ended else " so far"
     return f"{who}, seed {seed}: return {round(sum(episode.rewards), 3):g}{end}"
@@ -180,7 +187,7 @@ def show(
     """Write one episode to `out`: animated in a .gif, or at its last step in a .png.
 
     Args:
-        policy: anything with `reset` and `act`. It is reset and run.
+        policy: anything that `animatgym.rollout` takes. It is reset and run.
         task: a Task, a task's name, a Gymnasium id or an env; by default the policy's own.
         seed: the episode's, as in `env.reset`.
         steps: stop after so many. By default 2,000, or for a BIB at most 25 s of spiking.
@@ -231,7 +238,7 @@ def activity_figure(
 @styled()
 def network_figure(policy: Any) -> Figure:
     """A GasNet on its plane with every cloud at full strength, a CiTRuS graph, or a BIB in 3D."""
-    brain = _brain(policy)
+    brain = _brain(as_policy(policy))
     if brain.network is None:
         raise ValueError(
             f"there is no picture of a {type(policy).__name__}'s network: use episode_figure"

@@ -10,8 +10,9 @@ import pytest
 from gymnasium.spaces import Box, Discrete
 
 import animatgym as ag
-from animatgym.controllers.bib import BIB, CPPN, MOTOR, SENSOR, Neuron, body, organisms
+from animatgym.controllers.bib import BIB, CPPN, MOTOR, SENSOR, Neuron, body
 from animatgym.controllers.spaces import Actions, Observations
+from animatgym.evolve import run_trials
 
 short_feed = partial(gym.make, "animatgym/FeedGrid-v0", steps=4)
 
@@ -56,7 +57,7 @@ def play(policy, env, seed):
         (partial(gym.make, "Pendulum-v1", max_episode_steps=5), {"interval": 60}),
     ],
 )
-def test_a_brain_scores_the_same_through_act_alone_and_in_any_batch(make_env, options, monkeypatch):
+def test_a_brain_scores_the_same_through_act_alone_and_in_any_batch(make_env, options):
     encoding, rng, seeds = BIB(make_env(), **options), np.random.default_rng(3), [5, 2**60]
     genomes = [CLIMBER, CPPN(), *(encoding.sample(rng) for _ in range(8)), CLIMBER]
     policies = [encoding.build(genome) for genome in genomes]
@@ -65,12 +66,12 @@ def test_a_brain_scores_the_same_through_act_alone_and_in_any_batch(make_env, op
     )
     assert len(np.unique(expected, axis=0)) > 1
 
-    together = encoding.run_population(genomes, make_env, seeds)
+    task = ag.Task(make_env)
+    together = run_trials(task, encoding, genomes, seeds)
     np.testing.assert_array_equal(together.returns, expected)
     assert list(together.nodes) == [policy.nodes for policy in policies]
-    assert encoding.run_population(genomes[:1], make_env, seeds[1:]).returns == expected[0, 1]
-    monkeypatch.setattr(organisms, "NETWORK_EPISODES", 5)
-    backwards = encoding.run_population(genomes[::-1], make_env, seeds[::-1])
+    assert run_trials(task, encoding, genomes[:1], seeds[1:]).returns == expected[0, 1]
+    backwards = run_trials(ag.Task(make_env, copies=5), encoding, genomes[::-1], seeds[::-1])
     np.testing.assert_array_equal(backwards.returns, expected[::-1, ::-1])
 
 
@@ -131,7 +132,7 @@ def test_a_brain_without_neurons_sensors_or_motors_is_idle(outputs):
     genome = CPPN([("bias", name, 1) for name in [*outputs, "normal_z"]])
     total, observations = play(encoding.build(genome), env, 0)
     assert env.unwrapped.position == (5, 5)
-    assert encoding.run_population([genome], short_feed, [0]).returns == total
+    assert run_trials(ag.Task(short_feed), encoding, [genome], [0]).returns == total
     assert (len(encoding.build(genome).spikes(observations).times) > 0) <= ("sensor" in outputs)
 
 

@@ -8,9 +8,9 @@ import pytest
 
 import animatgym as ag
 from animatgym.controllers import CTRNN, CiTRuS, VariableCiTRuS
+from animatgym.episodes import step_by_step
 from animatgym.evolve import GridGA, run_trials
 from animatgym.fused import fuse
-from animatgym.rollout import step_by_step
 
 FORMS = [CiTRuS, VariableCiTRuS, CTRNN]
 MAZE, GANTRY = ag.get_task("delayed-response"), ag.get_task("gantry")

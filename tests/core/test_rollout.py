@@ -38,7 +38,7 @@ def choices(name, env):
             {"variant": variant, "wiring": "full", "motors": "direct"}
             for variant in ("gnet", "AddMod", "nonspatial", "power")
         ]
-    too_many_inputs = env.observation_space.low.size > 100 and name != "variable-citrus"
+    too_many_inputs = env.observation_space.low.size > 100 and name in ("citrus", "ctrnn")
     return [{"inputs": range(7, 1600, 200)} if too_many_inputs else {}] * 4
 
 
@@ -163,10 +163,15 @@ def test_an_act_set_on_the_instance_is_not_skipped(mover):
     assert ag.rollout(env, policy, range(2)).tolist() == [0, 0]
 
 
-def test_actions_beyond_the_envs_range_are_clipped_as_in_the_loop(mover):
+def test_actions_beyond_the_envs_range_are_refused_and_those_within_it_run(mover):
     env = gym.make(GANTRY)
-    policy = GasNet(Spaces(env.observation_space, gym.spaces.Box(-3, 3, (2,)))).build(mover)
-    assert ag.rollout(env, policy, range(4)).tolist() == ordinary_loop(env, policy, range(4))[0]
+    wide, narrow = (
+        GasNet(Spaces(env.observation_space, gym.spaces.Box(-x, x, (2,)))).build(mover)
+        for x in (3, 0.5)
+    )
+    with pytest.raises(ValueError, match="action space"):
+        ag.rollout(env, wide, range(4))
+    assert ag.rollout(env, narrow, range(4)).tolist() == ordinary_loop(env, narrow, range(4))[0]
 
 
 def test_bad_rollouts_are_named(mover):

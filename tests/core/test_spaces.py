@@ -9,8 +9,8 @@ from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector.utils import batch_space, iterate
 
 import animatgym as ag
-from animatgym.controllers import CTRNN, CiTRuS, GasNet, VariableCiTRuS
-from animatgym.controllers.spaces import Actions
+from animatgym.controllers import CTRNN, MLP, CiTRuS, GasNet, VariableCiTRuS
+from animatgym.controllers.spaces import Actions, Observations
 from animatgym.controllers.store import Spaces
 
 UNIT = sp.Box(-1, 1, (1,))
@@ -37,12 +37,22 @@ ACTIONS = {
     "unbounded": sp.Box(np.float32([-np.inf, 3, -np.inf]), np.float32([np.inf, np.inf, -3])),
     "far from zero": sp.Box(2e6, 3e6, (1,)),
     "discrete": sp.Discrete(3, start=-1),
+    "fixed": sp.Box(0.1, 0.1, (1,), np.float64),
+    "halves": sp.Box(-0.3, 0.7, (2,), np.float16),
+    "multi-discrete": sp.MultiDiscrete([[2, 3], [1, 2]], np.int32, start=[[1, 0], [-4, 0]]),
+    "binary": sp.MultiBinary([1, 2]),
+    "integers": sp.Box(np.array([-2, 10**9]), np.array([2, 10**9 + 1]), dtype=np.int64),
+    "unbounded integers": sp.Box(-np.inf, np.inf, (1,), np.int32),
+    "bytes": sp.Box(0, 255, (2,), np.uint8),
+    "booleans": sp.Box(0, 1, (2,), bool),
+    "tuple": sp.Tuple([sp.Discrete(3), UNIT]),
+    "dict": sp.Dict(z=sp.Tuple([sp.MultiBinary(2), sp.Discrete(2, start=7)]), a=sp.Dict(b=UNIT)),
 }
 ENVS = {f"observes {name}": Spaces(space, UNIT) for name, space in OBSERVATIONS.items()}
 ENVS |= {f"acts in {name}": Spaces(UNIT, space) for name, space in ACTIONS.items()}
 
 
-@pytest.mark.parametrize("kind", [GasNet, CiTRuS, VariableCiTRuS, CTRNN])
+@pytest.mark.parametrize("kind", [GasNet, CiTRuS, VariableCiTRuS, CTRNN, MLP])
 @pytest.mark.parametrize("name", ENVS)
 def test_acting_alone_in_a_batch_and_after_loading(name, kind, rng, tmp_path):
     env = ENVS[name]
@@ -62,11 +72,36 @@ def test_acting_alone_in_a_batch_and_after_loading(name, kind, rng, tmp_path):
     for episode in zip(*(iterate(batches, batch) for batch in film), strict=True):
         policy.reset(), loaded.reset()
         actions.append([policy.act(observation) for observation in episode])
-        assert all(env.action_space.contains(np.asarray(action)) for action in actions[-1])
+        scalar = env.action_space.shape == ()
+        assert all((np.asarray(a) if scalar else a) in env.action_space for a in actions[-1])
         assert data_equivalence(actions[-1], list(map(loaded.act, episode)), exact=True)
-    if not isinstance(env.observation_space, sp.Text | sp.OneOf):  # these go one at a time
-        policy.reset()
-        assert (np.stack(list(map(policy.act, film)), axis=1) == actions).all()
+    policy.reset()
+    together = batch_space(env.action_space, 3)
+    for frame, alone in zip(film, zip(*actions, strict=True), strict=True):
+        assert data_equivalence(tuple(iterate(together, policy.act(frame))), alone, exact=True)
+
+
+@pytest.mark.parametrize("name", OBSERVATIONS)
+def test_a_batch_is_flattened_as_gymnasium_flattens_each(name):
+    space = OBSERVATIONS[name]
+    batches = batch_space(space, 5)
+    batches.seed(1)
+    batch = batches.sample()
+    expected = np.float32([sp.flatten(space, one) for one in iterate(batches, batch)])
+    rows, batched = Observations(space).rows(batch)
+    assert batched and (rows == expected).all()
+
+
+def test_whole_numbers_share_an_output_equally_and_parts_follow_each_other():
+    outputs = np.linspace(-1, 1, 1001)[1:, None] - 1e-3
+    for low in (-2, 10**9):
+        values = Actions(sp.Box(low, low + 4, (1,), np.int64)).from_outputs(outputs)
+        assert np.bincount(values[:, 0] - low).tolist() == [200] * 5
+    assert Actions(sp.MultiBinary(4)).from_outputs([[-9, 0, 0.01, 9]]).tolist() == [[0, 0, 1, 1]]
+    mixed = Actions(sp.Dict(a=sp.MultiDiscrete([2, 3], start=[5, 0]), b=UNIT, c=sp.Discrete(2)))
+    action = mixed.from_outputs([[0, 1, 0.1, 0, 0.2, -0.5, 1, 0]])
+    assert {k: v.tolist() for k, v in action.items()} == {"a": [[6, 2]], "b": [[-0.5]], "c": [0]}
+    assert Actions(ACTIONS["fixed"]).from_outputs([[-1], [0], [1]]).tolist() == [[0.1]] * 3
 
 
 def echo(space, element):
@@ -125,10 +160,9 @@ def test_outputs_span_a_box_and_the_first_largest_picks_a_choice():
     [
         (Spaces(sp.Sequence(UNIT), UNIT), "TransformObservation"),
         (Spaces(sp.Graph(UNIT, None), UNIT), "TransformObservation"),
-        (Spaces(UNIT, sp.MultiDiscrete([2, 2])), "TransformAction"),
-        (Spaces(UNIT, sp.Box(0, 5, (1,), int)), "TransformAction"),
-        (Spaces(UNIT, sp.Box(0, 5, (1,), np.float16)), "TransformAction"),
-        (Spaces(UNIT, sp.Dict(a=UNIT)), "TransformAction"),
+        (Spaces(sp.Dict(a=UNIT, mission=sp.Space()), UNIT), r"\['mission'\].*FilterObservation"),
+        (Spaces(UNIT, sp.Sequence(UNIT)), "TransformAction"),
+        (Spaces(UNIT, sp.Dict(a=UNIT, say=sp.Text(3))), r"\['say'\].*TransformAction"),
         (Spaces(UNIT, sp.Discrete(5000)), "nodes"),
     ],
 )

@@ -1,7 +1,6 @@
 """The command line, through real processes where signals or exit codes matter."""
 
 import csv
-import shlex
 import signal
 import subprocess
 import sys
@@ -11,23 +10,9 @@ from pathlib import Path
 import pytest
 
 import animatgym as ag
-from animatgym import cli
 from animatgym.controllers.store import shipped
 from animatgym.evolve import TASKS
 from animatgym.evolve.folders import claimed
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def run(command):
-        monkeypatch.setattr(sys, "argv", ["animatgym", *shlex.split(command)])
-        with pytest.raises(SystemExit) as stop:
-            cli.main()
-        return stop.value.code or 0, *capsys.readouterr()
-
-    return run
 
 
 def contents(folder):
@@ -98,7 +83,7 @@ def test_an_earlier_run_is_never_overwritten_unasked(run):
     [
         ("evolve", "task"),
         ("evolve gantri", "gantri"),
-        ("evolve gantry --controller mlp", "mlp"),
+        ("evolve gantry --controller lstm", "lstm"),
         ("evolve gantry --variant gnat", "gnat"),
         ("evolve gantry --method anneal", "anneal"),
         ("evolve gantry --method neat", "BIB"),
@@ -112,6 +97,15 @@ def test_an_earlier_run_is_never_overwritten_unasked(run):
         ("evolve FrozenLake-v1 --env-option map_name=5x5", "5x5"),
         ("evolve gantry --option controller=citrus", "controller"),
         ("evolve gantry --controller NodeRows", "NodeRows"),
+        ("evolve CartPole-v1 --wrapper Frobnicate", "FrameStackObservation"),
+        ("evolve CartPole-v1 --wrapper 'TimeLimit(n)'", "plain values"),
+        ("evolve CartPole-v1 --wrapper TimeLimit", "max_episode_steps"),
+        ("evolve CartPole-v1 --wrapper nowhere:Wrapper", "nowhere"),
+        ("evolve CartPole-v1 --wrapper ClipAction --envpool", "wrapper"),
+        ("evolve gantry --envpool", "envpool"),
+        ("evolve gantry --trials 0", "trials"),
+        ("evolve gantry --unseen 0", "unseen"),
+        ("score gantry-gasnet --env-option colour=1", "colour"),
         ("score .", "best.json"),
         ("evolve gantry --resume", "no run to resume"),
         ("evolve gantry --frobnicate", "frobnicate"),

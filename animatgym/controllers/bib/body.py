@@ -25,26 +25,25 @@ def receptive_fields(
         shape = (math.isqrt(observations.size - 1) + 1,) * 2
     nearest = np.rint((positions[:, : len(shape)] + 1) / 2 * (np.array(shape) - 1)).astype(int)
     elements = np.ravel_multi_index(tuple(nearest.T), shape) % observations.size
-    flat = spaces.flatten_space(observations.space)
-    assert isinstance(flat, spaces.Box)
-    negative = (flat.low.ravel()[elements] < 0) & (positions[:, 2] < 0)
-    return elements, np.where(negative, -1.0, 1.0) * observations.scale[elements]
+    signs = np.where(observations.signed[elements] & (positions[:, 2] < 0), -1.0, 1.0)
+    return elements, signs * observations.scale[elements]
 
 
 def pushes(actions: Actions, positions: np.ndarray) -> np.ndarray:
     """For motors at (n, 3) positions: the (n, outputs) change that a spike makes, per unit impulse.
 
     With two continuous outputs it is the direction from the centre, projected on the plane. In
-    other spaces the plane is cut into equal sectors, the first one centred on +x. Each votes for a
-    discrete choice; or else the first half raise an output each, and those opposite lower it.
+    other spaces the plane is cut into equal sectors, the first one centred on +x. The first
+    sectors raise an output each, and the rest lower those that are not votes for a choice.
     """
     directions = unit(positions)[:, :2]
-    if actions.size == 2 and not actions.discrete:
+    if actions.size == 2 and not actions.votes.any():
         return directions
-    sectors = actions.size if actions.discrete else 2 * actions.size
+    outputs = np.append(np.arange(actions.size), np.flatnonzero(~actions.votes))
     turns = np.arctan2(directions[:, 1], directions[:, 0]) / (2 * np.pi)
-    sector = np.floor(turns * sectors + 0.5 + 1e-9).astype(int) % sectors  # a border goes forward
+    sector = np.floor(turns * len(outputs) + 0.5 + 1e-9).astype(int)  # a border goes forward
+    sector %= len(outputs)
     result = np.zeros((len(positions), actions.size))
     sign = np.where(sector < actions.size, 1.0, -1.0)
-    result[np.arange(len(positions)), sector % actions.size] = sign * directions.any(axis=1)
+    result[np.arange(len(positions)), outputs[sector]] = sign * directions.any(axis=1)
     return result

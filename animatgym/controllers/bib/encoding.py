@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 from animatgym.checks import one_of, real, whole
-from animatgym.controllers.base import Controller, Encoding, Genome, HasSpaces, Trials
-from animatgym.controllers.bib.anatomy import Anatomy, check_growth, grow
+from animatgym.controllers.base import Controller, Fixed, Genome, HasSpaces, ScalingEncoding
+from animatgym.controllers.bib.anatomy import MAX_LINKS, Anatomy, check_growth, grow
 from animatgym.controllers.bib.cppn import CPPN
-from animatgym.controllers.bib.network import LEAKY, Brain, Neuron, Spikes
-from animatgym.controllers.bib.organisms import Organisms, run_population
+from animatgym.controllers.bib.network import LEAKY, MAX_SIZE, Brain, Neuron, Spikes
+from animatgym.controllers.bib.organisms import Organisms
+from animatgym.overrides import overrides
 
 
-class BIB(Encoding):
+class BIB(ScalingEncoding):
     """Spiking brains grown from CPPNs (Pyka et al. 2012).
 
     A genome is a `CPPN`, or a neat-python genome with 5 inputs and 12 outputs.
@@ -59,6 +59,7 @@ class BIB(Encoding):
             max_rate=real("max_rate", max_rate, 0, 1000),
             impulse=real("impulse", impulse, 0, 1000),
         )
+        self.act_seconds = 3e-5 * interval  # brian2's own time for each step of 1 ms
 
     def sample(self, rng: np.random.Generator) -> CPPN:
         from animatgym.controllers.bib import genetics  # which loads neat-python
@@ -77,11 +78,15 @@ class BIB(Encoding):
     def build(self, genome: Genome) -> BIBController:
         return BIBController(self, _cppn(genome))
 
-    def run_population(  # type: ignore[override]
-        self, genomes: Sequence[Genome], make_env: Callable[[], gym.Env], seeds: Sequence[int]
-    ) -> Trials:
-        """Every genome on every seed, as one brian2 network."""
-        return run_population(self, [self.grow(genome) for genome in genomes], make_env, seeds)
+    def build_many(self, genomes: Sequence[Genome]) -> Organisms:
+        """All the brains as one brian2 network."""
+        genomes = list(genomes)
+        grown = {key: self.grow(genome) for key, genome in {id(g): g for g in genomes}.items()}
+        return Organisms(self, genomes, [grown[id(genome)] for genome in genomes], whole=False)
+
+    def most_rows(self, genomes: Sequence[Genome]) -> int:
+        places = self.options["resolution"] ** 3
+        return MAX_SIZE // (places + min(places**2, MAX_LINKS))
 
     def to_data(self, genome: Genome) -> dict[str, Any]:
         return _cppn(genome).to_data()
@@ -101,10 +106,16 @@ def _cppn(genome: Genome) -> CPPN:
     raise ValueError(f"a BIB genome is a CPPN or a NEAT genome, not a {type(genome).__name__}")
 
 
+_REBUILD = "build a new policy, with policy.encoding.build(cppn)"
+
+
 class BIBController(Controller):
     """A grown brain. Its `genome` is the CPPN, and its `anatomy` what grew from that."""
 
-    encoding: BIB
+    encoding: BIB = Fixed(_REBUILD)  # type: ignore[assignment]
+    genome: Any = Fixed(_REBUILD)
+    anatomy: Anatomy = Fixed(_REBUILD)  # type: ignore[assignment]
+    nodes: Any = Fixed(_REBUILD)
 
     def __init__(self, encoding: BIB, genome: CPPN) -> None:
         super().__init__(encoding, genome)
@@ -112,57 +123,56 @@ class BIBController(Controller):
         self.nodes = len(self.anatomy)
         self._organisms: Organisms | None = None
         self._batch: int | None = None  # of the episodes under way
+        self._handed_out = False  # so that the user may have changed the brain
 
     @property
     def brain(self) -> Brain:
         """The brian2 network behind `act`. It lasts until the size of the batch changes."""
-        return self._ready(self._batch or 1).brain
+        brain = self._ready(self._batch or 1).brain
+        self._handed_out = True
+        return brain
 
     def _ready(self, count: int) -> Organisms:
-        if self._organisms is None or self._organisms.count != count:
-            self._organisms = Organisms(self.encoding, [self.anatomy] * count)
+        if self._organisms is None or len(self._organisms.genome) != count:
+            self._organisms, self._handed_out = self._alike(count, whole=True), False
         return self._organisms
 
+    def _alike(self, count: int, *, whole: bool) -> Organisms:
+        return Organisms(self.encoding, [self.genome] * count, [self.anatomy] * count, whole=whole)
+
     def reset(self, mask: np.ndarray | None = None) -> None:
+        if self._organisms is not None and (mask is None or self._batch):
+            self._organisms.reset(mask)
         if mask is None:
-            if self._organisms is not None:
-                self._organisms.brain.reset()
             self._batch = None
-        elif self._batch is not None:
-            if np.shape(mask) != (self._batch,):
-                raise ValueError(f"mask must have shape ({self._batch},), not {np.shape(mask)}")
-            self.brain.reset(np.asarray(mask, bool))
 
     def act(self, observation: Any) -> Any:
+        actions = self.encoding.actions
         rows, batch = self.encoding.observations.rows(observation)
         if len(rows) == 0 or self._batch not in (None, len(rows)):
             raise ValueError(
                 f"got {len(rows)} observations, not {self._batch or 'one or more'}: call reset() "
                 "before changing the size of the batch"
             )
-        actions = self._ready(len(rows)).act(rows)
+        values = self._ready(len(rows)).respond(rows)
         self._batch = len(rows)
-        return actions if batch else actions[0]
+        return actions.batch(values) if batch else actions.first(values)
+
+    def replicated(self, count: int) -> Organisms | None:
+        if self._handed_out or overrides(self, BIBController, "act", "reset"):
+            return None
+        return self._alike(count, whole=False)
 
     def spikes(self, observations: Sequence[Any]) -> Spikes:
         """All spikes of the episode in which `act` was given these observations, one a step.
 
         It is played again on a new network, so an episode under way is not disturbed.
         """
-        organisms = Organisms(self.encoding, [self.anatomy])
+        organisms = self._alike(1, whole=True)
         recorded = organisms.brain.record()
         for observation in observations:
             rows, batch = self.encoding.observations.rows(observation)
             if batch:
                 raise ValueError("spikes takes one episode: give one observation for each step")
-            organisms.act(rows)
+            organisms.respond(rows)
         return recorded()
-
-    def __getstate__(self) -> dict[str, Any]:
-        # brian2's objects cannot be pickled, but they can be built again.
-        return vars(self) | {"_organisms": self.brain.state() if self._batch else None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _organisms=None)
-        if self._batch:
-            self.brain.restore(state["_organisms"])

@@ -1,0 +1,229 @@
+"""Decoded networks that act on a batch of observations, in one compiled call.
+
+The rows of the batch are cut into blocks of up to 16, a row in each lane. All rows of a block have
+the same network, unless the encoding can put a genome in each lane.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numba
+import numpy as np
+
+from animatgym.controllers.populations import check_mask
+from animatgym.controllers.spaces import BadObservation, scaled, to_action, unload
+from animatgym.lanes import (
+    WIDTH,
+    Kernel,
+    Rows,
+    aligned,
+    bits,
+    cast,
+    compiled,
+    kernel,
+    lane_numbers,
+    rows,
+    transposed,
+    where,
+)
+from animatgym.lanes.memory import each_at
+
+if TYPE_CHECKING:
+    from animatgym.controllers.kernels import KernelEncoding
+
+BLOCK = np.dtype([("net", "u8"), ("first", "u8"), ("end", "u8")])
+
+
+class Networks:
+    """The networks of some genomes, packed as `encoding.pack` gives them. Call `arrange` next."""
+
+    def __init__(
+        self, encoding: KernelEncoding, genes: np.ndarray, offsets: np.ndarray, *, whole: bool
+    ) -> None:
+        self.encoding, count = encoding, len(offsets) - 1
+        net, inputs, _ = encoding.workspace(int(np.diff(offsets).max()))
+        #: The arrays of a `net`, each with a first axis for the genomes.
+        self.nets = tuple(_stack(array, count) for array in net)
+        self.reads = np.zeros((count, inputs), np.int64)
+        self.nodes, self.sensors, heights = np.zeros((3, count), np.int64)
+        decode = _decoder(encoding.brain.decode)
+        sizes = self.nodes, self.sensors, heights
+        decode(encoding.params, genes, offsets, self.nets, self.reads, sizes, whole)
+        self._height = int(heights.max())
+
+    def arrange(self, counts: Sequence[int]) -> None:
+        """Give each network so many rows of the batch, in turn, with empty memories."""
+        encoding, self._counts = self.encoding, list(counts)
+        self._owners = owners = np.repeat(np.arange(len(counts)), counts)
+        starts = np.repeat(np.cumsum(counts) - counts, counts)
+        self._lanes = (np.arange(len(owners)) - starts) % WIDTH
+        half_empty = 2 * len(owners) < WIDTH * np.count_nonzero(self._lanes == 0)
+        mixed = encoding.genome_in_each_lane and half_empty and len(counts) > 1
+        if mixed:
+            self._lanes = np.arange(len(owners)) % WIDTH
+        self._places = np.cumsum(self._lanes == 0) - 1
+        firsts = np.flatnonzero(self._lanes == 0)
+        blocks = np.zeros(len(firsts), BLOCK)
+        blocks["net"], blocks["first"] = owners[firsts], firsts
+        blocks["end"] = np.append(firsts[1:], len(owners))
+        nets = self.nets
+        if mixed:
+            nets = (aligned(len(blocks), nets[0].shape[1]),)
+            nets[0][self._places, :, self._lanes] = self.nets[0][owners]
+
+        self.running = np.ones(len(owners), bool)
+        self._memory = aligned(len(blocks), self._height)
+        self._values = encoding.actions.blank(len(owners))
+        params = np.array([encoding.params])  # numba is slow to take a bare record
+        network = params, nets, self.reads, self.sensors, blocks, self.running, self._memory
+        inputs = self.reads.shape[1]
+        square = encoding.observations.size if 4 * inputs >= encoding.observations.size else 0
+        scratch = aligned(inputs + square + WIDTH), aligned(encoding.actions.size)
+        spaces = encoding.observations.scaling, encoding.actions.table
+        self._wiring = *network, *spaces, *scratch, self._values
+        self._actor: Any = _actor(encoding.brain.update, bool(mixed))
+        self._calls: dict[np.dtype, Kernel] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        kept = "encoding", "nets", "reads", "nodes", "sensors", "running"
+        private = "_height", "_counts", "_memory", "_values"
+        return {name: getattr(self, name) for name in kept + private}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The arrays may come unaligned, or mapped from a file that must not be written."""
+        self.encoding, self._height = state["encoding"], state["_height"]
+        self.nets = tuple(np.array(stack) for stack in state["nets"])
+        self.reads, self.nodes, self.sensors = (
+            np.array(state[name]) for name in ("reads", "nodes", "sensors")
+        )
+        self.arrange(state["_counts"])
+        for name in ("running", "_memory", "_values"):
+            getattr(self, name)[:] = state[name]
+
+    def memories(self) -> np.ndarray:
+        """A copy of each row's memory."""
+        return self._memory[self._places, :, self._lanes]
+
+    def reset(self, mask: np.ndarray | None) -> None:
+        if mask is None:
+            self._memory.fill(0)
+            self.running.fill(True)
+        else:
+            mask = check_mask(mask, len(self.running))
+            self._memory[self._places[mask], :, self._lanes[mask]] = 0
+            self.running[mask] = True
+
+    def act(self, observations: np.ndarray) -> np.ndarray:
+        """The values of an action for each flat observation, in an array that is used again."""
+        # The types never change, and numba takes longer to work them out than to act.
+        if not (act := self._calls.get(observations.dtype)):
+            types = numba.typeof(self._wiring), numba.typeof(observations.copy())
+            act = self._calls[observations.dtype] = self._actor.compile(types)
+        if not act(self._wiring, observations):
+            missing = np.isnan(observations)
+            for row in np.flatnonzero(missing.any(axis=1) & self.running):
+                owner = self._owners[row]
+                if missing[row, self.reads[owner, : self.sensors[owner]]].any():
+                    raise BadObservation("the observation contains NaN")
+            act(self._wiring, np.where(missing, 0, observations))
+        return self._values
+
+
+def _stack(array: np.ndarray, count: int) -> np.ndarray:
+    stack = np.zeros((count, *array.shape), array.dtype)
+    if np.frombuffer(array.tobytes(), np.uint8).any():  # memory that stays zero costs nothing
+        stack[:] = array
+    return stack
+
+
+@functools.cache
+def _decoder(decode: Kernel) -> Kernel:
+    def decode_all(
+        p: Any, genes: Any, offsets: Any, nets: Any, reads: Any, sizes: Any, whole: bool
+    ) -> None:
+        nodes, sensors, heights = sizes
+        for i in range(len(reads)):
+            genome = genes[offsets[i] : offsets[i + 1]]
+            nodes[i], sensors[i], heights[i] = decode(p, genome, each_at(nets, i), reads[i], whole)
+
+    return compiled(decode_all, allocates=False)
+
+
+@kernel
+def has_nan(values: np.ndarray) -> bool:
+    """For a flat array."""
+    found = cast(False, np.bool_)
+    for row in range(len(values) // WIDTH):
+        found |= rows(values)[row] != rows(values)[row]
+    for k in range(len(values) - len(values) % WIDTH, len(values)):
+        found |= values[k] != values[k]
+    return bits(found) != 0
+
+
+@kernel
+def _load(observations: np.ndarray, reads: np.ndarray, scaling: np.ndarray, inputs: Rows) -> None:
+    """An observation in each lane. `inputs` has spare rows, to turn whole squares around in."""
+    count, size = observations.shape
+    if count > WIDTH // 4 and WIDTH <= size <= 4 * len(reads):
+        elements, square = inputs + len(reads), inputs + (len(reads) + size)
+        for first in range(0, size, WIDTH):
+            first = min(first, size - WIDTH)  # the last square overlaps the one before
+            for j in range(count):
+                square[j] = cast(rows(observations[j, first:])[0], np.float32)
+            columns = transposed(square)
+            for k in range(WIDTH):
+                elements[first + k] = columns[k]
+        for k in range(len(reads)):
+            inputs[k] = scaled(elements[reads[k]], scaling[np.uint64(reads[k])])
+        return
+    for k in range(len(reads)):
+        element = np.uint64(reads[k])
+        value = cast(observations[0, element], np.float32)
+        if count == WIDTH:  # a loop of a known length is unrolled
+            for j in range(1, WIDTH):
+                value = where(lane_numbers() == j, observations[j, element], value)
+        else:
+            for j in range(1, count):
+                value = where(lane_numbers() == j, observations[j, element], value)
+        inputs[k] = scaled(value, scaling[element])
+
+
+@functools.cache
+def _actor(update: Kernel, mixed: bool) -> Kernel:
+    @kernel
+    def step_shared(
+        p: Any, nets: Any, net: int, b: int, inputs: Rows, memory: Rows, out: Rows
+    ) -> None:
+        update(p, each_at(nets, net), inputs, memory, out)
+
+    @kernel
+    def step_mixed(
+        p: Any, nets: Any, net: int, b: int, inputs: Rows, memory: Rows, out: Rows
+    ) -> None:
+        update(p, (rows(nets[0][b]),), inputs, memory, out)
+
+    step = step_mixed if mixed else step_shared
+
+    def act(wiring: Any, observations: Any) -> bool:
+        """False, with nothing changed, if there is a NaN anywhere."""
+        params, nets, reads, sensors, blocks, running, memory = wiring[:7]
+        scaling, table, inputs, outputs, values = wiring[7:]
+        if has_nan(observations.reshape(-1)):
+            return False
+        flat = values.reshape(len(values), -1)
+        for b in range(len(blocks)):
+            net, first, end = blocks[b].net, blocks[b].first, blocks[b].end
+            row = first
+            while row < end and not running[row]:
+                row += np.uint64(1)
+            if row < end:
+                _load(observations[first:end], reads[net, : sensors[net]], scaling, rows(inputs))
+                step(params[0], nets, net, b, rows(inputs), rows(memory[b]), rows(outputs))
+                to_action(table, rows(outputs))
+                unload(table, outputs, flat[first:end])
+        return True
+
+    return compiled(act, allocates=False)

@@ -1,0 +1,135 @@
+"""The loop: a population acts on a batch of envs until every episode has ended."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from animatgym.controllers.base import Trials
+from animatgym.controllers.kernels import KernelController, KernelPopulation
+from animatgym.controllers.spaces import BadObservation
+from animatgym.controllers.spaces.parts import at, parts
+from animatgym.episodes.choice import open_world
+from animatgym.episodes.fit import as_seeds, check_fit, check_measures
+from animatgym.episodes.players import OnePolicy, Players
+from animatgym.episodes.source import Given, Source
+from animatgym.episodes.world import EnvError, World, blamed
+from animatgym.overrides import overrides
+
+
+def steps(world: World, policy: Any, seeds: list[int]) -> Iterator[tuple[Any, Any]]:
+    """An episode for each seed, all at once. It yields the first observations with None, and
+    after each step the new observations with the actions that led to them."""
+    running = getattr(policy, "running", None) if world.batched else None
+    if not (isinstance(running, np.ndarray) and running.dtype == bool):
+        running = np.ones(len(seeds), bool)
+    world.watches = not isinstance(policy, KernelController | KernelPopulation)
+    act, step = policy.act, world.step
+    try:
+        observations = world.reset(seeds, running)
+        policy.reset()
+        yield observations, None
+        for number in range(world.longest):
+            actions = act(observations)
+            if number == 0 and world.batched:
+                _check_rows(world, policy, actions, len(seeds))
+            observations = step(actions)
+            yield observations, actions
+            if not world.left:
+                return
+    except BadObservation as error:
+        raise blamed(world.name, "in a trial", error) from error
+    raise EnvError(
+        f"an episode of {world.name} ran for {world.longest:,} steps without ending: make the env "
+        "with max_episode_steps=N (on the command line, --env-option max_episode_steps=N)"
+    )
+
+
+def _check_rows(world: World, population: Any, actions: Any, count: int) -> None:
+    for path, part in parts(world.spaces.action_space):
+        found, expected = np.shape(at(actions, path)), (count, *(part.shape or ()))
+        if found != expected:
+            raise ValueError(
+                f"{type(population).__name__}.act gave actions of shape {found} for {count} "
+                f"observations, but {world.name} takes {expected}"
+            )
+
+
+def play(
+    source: Source, players: Players, seeds: np.ndarray, span: range, measures: Sequence[str]
+) -> Trials:
+    """Episode e of the span is owner `e // len(seeds)` on seed `e % len(seeds)`. The result has
+    an entry for each episode."""
+    count, trials, seed_list = len(span), len(seeds), seeds.tolist()
+    returns, successes, nodes = np.zeros(count), np.zeros(count, bool), np.zeros(count, int)
+    values = np.zeros((count, len(measures)))
+    if count:
+        with contextlib.closing(open_world(source, players, count, trials, measures)) as world:
+            apart = world.batched and not (players.batches or source.vector_env)
+            first = 0
+            while first < count:
+                room = trials - span[first] % trials if apart else count
+                rows = slice(first, first + min(world.size, room))
+                owners = [episode // trials for episode in span[rows]]
+                if world.batched:
+                    playing = players.population(owners, world.spaces)
+                else:
+                    playing = players.policy(owners[0])
+                deque(steps(world, playing, [seed_list[e % trials] for e in span[rows]]), 0)
+                returns[rows], successes[rows] = world.returns, world.successes
+                nodes[rows], values[rows] = players.nodes(owners, playing), world.values
+                first = rows.stop
+    return Trials(returns, successes, nodes, values if measures else None)
+
+
+def by_owner(episodes: Trials, trials: int) -> Trials:
+    """What `play` gave for whole owners, with a row for each."""
+    shape = len(episodes.returns) // trials, trials
+    values = None if episodes.measures is None else episodes.measures.reshape(*shape, -1)
+    returns, successes = episodes.returns.reshape(shape), episodes.successes.reshape(shape)
+    return Trials(returns, successes, episodes.nodes[::trials].copy(), values)
+
+
+def step_by_step(
+    env: gym.Env | Source, policy: Any, seeds: Iterable[int], measures: Sequence[str] = ()
+) -> Trials:
+    """As `episodes`, but never fused."""
+    source, seeds = env if isinstance(env, Source) else Given(env), as_seeds(seeds)
+    players = OnePolicy(policy)
+    if len(seeds) == 0:
+        return Trials(np.zeros((1, 0)), np.zeros((1, 0), bool), np.zeros(1, int))
+    return by_owner(play(source, players, seeds, range(len(seeds)), measures), len(seeds))
+
+
+def episodes(
+    env: gym.Env | Source, policy: Any, seeds: Iterable[int], measures: Sequence[str] = ()
+) -> Trials:
+    """As `rollout`, with the successes and the measures too, for a population of one."""
+    source, seeds = env if isinstance(env, Source) else Given(env), as_seeds(seeds)
+    check_measures(source.example, measures)
+    usual = isinstance(policy, KernelController) and not overrides(
+        policy, KernelController, "act", "reset"
+    )
+    if usual and (pair := source.fused(policy.encoding)):
+        check_fit(pair.env, policy.encoding)
+        return pair.run([policy.genome], seeds, measures)
+    return step_by_step(source, policy, seeds, measures)
+
+
+def rollout(env: gym.Env, policy: Any, seeds: Iterable[int]) -> np.ndarray:
+    """The return of one episode for each seed, as a loop of your own over this env would give.
+
+    Where it is safe, this is one compiled loop that leaves `env` and `policy` untouched.
+
+    Args:
+        env: one env, such as `gym.make` gives.
+        policy: anything with `reset` and `act`, a Stable-Baselines3 model, or a function from an
+            observation to an action.
+        seeds: for `env.reset`.
+    """
+    return episodes(env, policy, seeds).returns[0]

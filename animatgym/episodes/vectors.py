@@ -1,0 +1,167 @@
+"""A batch that is a Gymnasium vector env, in any autoreset mode."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+
+from animatgym import checks
+from animatgym.controllers.spaces import BadObservation, Spaces
+from animatgym.controllers.spaces.parts import at, named
+from animatgym.envs.vector import KernelVectorEnv
+from animatgym.episodes.world import World, blamed
+from animatgym.lanes import compiled
+
+
+class Vectors(World):
+    """Each copy counts until its first episode ends. After that it runs on, and is ignored."""
+
+    def __init__(
+        self,
+        make: Callable[[int], VectorEnv],
+        size: int,
+        name: str,
+        spaces: Spaces,
+        longest: int,
+        measures: Sequence[str],
+    ) -> None:
+        super().__init__(name, spaces, longest, measures)
+        self.size, self._make = size, make
+        self._envs: Any = None
+
+    def reset(self, seeds: list[int], running: np.ndarray) -> Any:
+        count = self.left = len(seeds)
+        self._running = running
+        self._ended, self._none = np.zeros(count, bool), np.zeros(count, bool)
+        self.returns, self.successes = np.zeros(count), np.zeros(count, bool)
+        self.values = np.zeros((count, len(self.measures)))
+        self._shapes = [(path, (count, *part.shape)) for path, part in self.numeric]
+        if self._envs is None or self._envs.num_envs != count:
+            self.close()
+            self._envs = self._make(count)
+        core = self._envs.unwrapped
+        mode = getattr(core, "autoreset_mode", None) or self._envs.metadata.get("autoreset_mode")
+        self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+        try:
+            return self._checked(self._seeded(seeds)[0])
+        except Exception as error:
+            raise blamed(self.name, "in reset", error) from error
+
+    def _seeded(self, seeds: list[int]) -> tuple[Any, Any]:
+        """Reset each copy with its own seed, where the vector env has a way to."""
+        envs, core = self._envs, self._envs.unwrapped
+        if isinstance(core, KernelVectorEnv):
+            return envs.reset(seed=np.array(seeds, np.uint64))
+        if isinstance(core, SyncVectorEnv | AsyncVectorEnv):
+            return envs.reset(seed=seeds)
+        if hasattr(getattr(core.spec, "config", None), "env_seed"):
+            self._envs = _reseeded_envpool(envs, seeds)
+            return self._envs.reset()
+        try:
+            return envs.reset(seed=seeds)
+        except Exception:  # the interface only promises that one number will do
+            return envs.reset(seed=seeds[0])
+
+    def step(self, actions: Any) -> Any:
+        try:
+            observations, rewards, terminated, truncated, infos = self._envs.step(actions)
+            last = infos.get("final_info", infos)
+            results = (
+                self._by_copy("rewards", rewards, float),
+                self._by_copy("terminations", terminated, bool),
+                self._by_copy("truncations", truncated, bool),
+                self._by_copy("successes", last.get("is_success", self._none), bool),
+            )
+            ended = _tally(*results, self._running, self._ended, self.returns, self.successes)
+            if ended < 0:
+                raise ValueError("a reward is NaN or infinite")
+            self.left -= ended
+            if ended and self.measures:
+                self._measure(last)
+            if self._mode is AutoresetMode.DISABLED and self.left:
+                over = results[1] | results[2]
+                if over.any():
+                    self._envs.reset(options={"reset_mask": over})
+            return self._checked(observations)
+        except Exception as error:
+            raise blamed(self.name, "in step", error) from error
+
+    def _by_copy(self, what: str, values: Any, dtype: type) -> np.ndarray:
+        values = np.asarray(values, dtype)
+        if values.shape != self._none.shape:
+            raise ValueError(f"the {what} have shape {values.shape}, not {self._none.shape}")
+        return values
+
+    def _checked(self, observations: Any) -> Any:
+        for path, shape in self._shapes:
+            found = getattr(at(observations, path), "shape", "none, as it is no array")
+            if found != shape:
+                what = named("observations", path)
+                raise BadObservation(f"the shape of the {what} is {found}, not {shape}")
+        if self.watches:
+            self.refuse_nan(observations, self._running)
+        return observations
+
+    def _measure(self, infos: dict[str, Any]) -> None:
+        core = self._envs.unwrapped
+        for k, name in enumerate(self.measures):
+            if isinstance(core, KernelVectorEnv):
+                if self._mode is AutoresetMode.SAME_STEP:
+                    raise ValueError("its last state is gone: for measures, use the NextStep mode")
+                values = core.field(name)
+            else:
+                names = [key for key in infos if not key.startswith("_")]
+                values = np.asarray(infos[checks.exactly("measure", name, names)])
+                given: Any = infos.get(f"_{name}", self._ended)
+                if not given[self._ended].all():
+                    raise ValueError(f"the last info of an episode lacks the measure {name!r}")
+            self.values[self._ended, k] = values[self._ended]
+
+    def close(self) -> None:
+        envs, self._envs = self._envs, None
+        if envs is not None:
+            envs.close()
+
+
+@compiled
+def _tally(
+    rewards: np.ndarray,
+    terminated: np.ndarray,
+    truncated: np.ndarray,
+    succeeded: np.ndarray,
+    running: np.ndarray,
+    ended: np.ndarray,
+    returns: np.ndarray,
+    successes: np.ndarray,
+) -> int:
+    """Take in a step. Returns how many episodes it ended, or -1 if a reward is not finite."""
+    finite, count = True, 0
+    for i in range(len(running)):
+        returns[i] += rewards[i] if running[i] else 0.0
+        finite &= abs(returns[i]) < np.inf
+    for i in range(len(running)):
+        ended[i] = running[i] & (terminated[i] | truncated[i])
+        count += ended[i]
+    if count:
+        for i in range(len(running)):
+            if ended[i]:
+                running[i], successes[i] = False, succeeded[i]
+    return count if finite else -1
+
+
+def _reseeded_envpool(envs: Any, seeds: list[int]) -> Any:
+    """EnvPool takes its seeds only when it is made, so an equal pool replaces this one."""
+    pool = envs.unwrapped
+    signed = np.array(seeds, np.uint64).astype(np.int32).tolist()
+    new = type(pool)(type(pool.spec)(pool.spec.config._replace(env_seed=signed)))
+    pool.close()
+    if envs is pool:
+        return new
+    wrapper = envs
+    while wrapper.env is not pool:
+        wrapper = wrapper.env
+    wrapper.env = new
+    return envs
