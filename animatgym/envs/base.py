@@ -8,9 +8,11 @@ from typing import Any, ClassVar
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 
 from animatgym import checks
 from animatgym.envs.dynamics import Dynamics, episode
+from animatgym.envs.spec import KernelSpec
 from animatgym.lanes import (
     WIDTH,
     Fields,
@@ -96,6 +98,7 @@ class KernelEnv(gym.Env):
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
     dynamics: ClassVar[Dynamics]
+    _spec: EnvSpec | None = None
 
     def __init__(
         self,
@@ -167,6 +170,14 @@ class KernelEnv(gym.Env):
     @params.setter
     def params(self, params: Params) -> None:
         self._default = np.array([params])
+
+    @property
+    def spec(self) -> EnvSpec | None:
+        return self._spec and KernelSpec.of(self._spec, self.steps)
+
+    @spec.setter
+    def spec(self, spec: EnvSpec | None) -> None:
+        self._spec = spec
 
     @property
     def _episode(self) -> Params:

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
-from gymnasium.wrappers import TimeLimit
 
 from animatgym.envs.vector import KernelVectorEnv, check_size, runs_as_kernels
 
@@ -40,17 +40,17 @@ def make_vector(
     max_episode_steps: int | None = None,
     **options: Any,
 ) -> VectorEnv:
-    """The native vector env of `make(**options)`, or a SyncVectorEnv if it would skip user code."""
-    env = make(**options)
+    """The native vector env of `make(**options)`, or a SyncVectorEnv if it would skip user code,
+    or the wrapper that Gymnasium adds for a render mode such as "rgb_array_list"."""
+    bare = EnvSpec("Env", make, order_enforce=False, disable_env_checker=True)
+    env = gym.make(bare, **options)
     limit = None if max_episode_steps == -1 else max_episode_steps  # as for gym.make
     if runs_as_kernels(env):
+        env.spec = None  # its id is made up
         return KernelVectorEnv(
             env, num_envs, autoreset_mode=autoreset_mode, max_episode_steps=limit
         )
     env.close()
-
-    def one() -> gym.Env:
-        return make(**options) if limit is None else TimeLimit(make(**options), limit)
-
+    one = functools.partial(gym.make, bare, limit, **options)
     mode = AutoresetMode(autoreset_mode)
     return SyncVectorEnv([one] * check_size(num_envs), autoreset_mode=mode)

@@ -62,7 +62,7 @@ def _task(task: Task | str) -> dict[str, Any]:
     data = {
         "env": spec.id if spec else _plain(task.env),
         "options": {name: value for name, value in options.items() if value is not None},
-        "time_limit": spec and spec.max_episode_steps,
+        "time_limit": spec and vars(spec)["max_episode_steps"],  # not a kernel env's own steps
         "wrappers": spec and [[w.name, w.kwargs] for w in spec.additional_wrappers],
         "trials": task.trials,
         "fitness": _plain(task.fitness),
