@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import inspect
+import sys
 from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from gymnasium.envs.registration import EnvSpec
 
 from animatgym import checks
 from animatgym.envs.dynamics import Dynamics, episode
@@ -27,6 +28,7 @@ from animatgym.lanes import (
     lane,
     rows,
 )
+from animatgym.overrides import overrides
 
 MAX_STEPS = 10**7
 MAX_SEED = 2**64 - 1
@@ -38,6 +40,29 @@ for_python = functools.partial(compiled, allocates=False)
 def next_seed(seed: Any) -> Any:
     """The seed of the episode that follows when `reset` gets none; an int or uint64 lanes."""
     return (seed * 6364136223846793005 + 1442695040888963407) & MAX_SEED
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A view that refuses a write, which would otherwise be lost or unchecked."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def assigned_by_itself(env: Any) -> bool:
+    """For `__setattr__`: whether one of the env's own methods is making the assignment."""
+    return sys._getframe(2).f_locals.get("self") is env
+
+
+@functools.cache
+def _options(kind: type) -> frozenset[str]:
+    """The names that the constructors of a class take, and that of a TimeLimit's limit."""
+    names = {"max_episode_steps", "_max_episode_steps"}
+    for base in kind.__mro__:
+        if issubclass(base, KernelEnv):
+            parameters = inspect.signature(base).parameters.values()
+            names.update(p.name for p in parameters if p.kind is not p.VAR_KEYWORD)
+    return frozenset(names)
 
 
 @functools.cache
@@ -98,7 +123,7 @@ class KernelEnv(gym.Env):
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
     dynamics: ClassVar[Dynamics]
-    _spec: EnvSpec | None = None
+    _default: np.ndarray
 
     def __init__(
         self,
@@ -123,36 +148,125 @@ class KernelEnv(gym.Env):
         else:
             raise ValueError("a kernel env's action space must be Discrete or a Box of float32")
         self.metadata = dict(self.metadata)  # a SyncVectorEnv may write its mode into it
-        self.params = params
         self.observation_space = observation_space
         self.action_space = action_space
-        self.steps = checks.whole("steps", steps, 1, MAX_STEPS)
-        self.render_mode = checks.one_of("render_mode", render_mode, [None, "rgb_array"])
-        size = observation_space.low.size
-        #: Padded to whole rows of lanes.
-        self.elements = np.zeros(size + -size % WIDTH, np.uint32)
-        self.elements[:size] = np.arange(size) if elements is None else elements
-        #: The lowest and the highest value of each element of the action.
-        self.box = np.array(box, np.float32)
+        self.render_mode = render_mode
         self.discrete = isinstance(action_space, spaces.Discrete)
+        self.params = params
+        self.steps = steps
+        size = observation_space.low.size
+        self._elements = np.zeros(size + -size % WIDTH, np.uint32)
+        self._elements[:size] = np.arange(size) if elements is None else elements
+        self._box = np.array(box, np.float32)
         self._action_shape = action_space.shape
         self._blank: Any = (observation_space.shape, observation_space.dtype)
-        self._memory = aligned(self.dynamics.state.itemsize // 4 + self.box.shape[1])
         self._next_seed: int | None = None
         self._boxed: Any = None  # the parameters of the present episode
         self._bind()
 
     def _bind(self) -> None:
         self._reset, _, self._step = _single(self.dynamics, self._blank[1].type)
+        # numba is slower to take a read-only array, so `step` keeps the writable ones.
+        self._read_only_elements = read_only(self._elements)
+        self._read_only_box = read_only(self._box)
+        self._memory = aligned(self.dynamics.state.itemsize // 4 + self._box.shape[1])
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: value for name, value in vars(self).items() if name not in ("_reset", "_step")
-        }
+        remade = "_reset", "_step", "_read_only_elements", "_read_only_box"
+        state = {name: value for name, value in vars(self).items() if name not in remade}
+        # joblib stores an array once for each reference, and so would part these two.
+        return state | {"_usual": self._boxed is self._default}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        own = vars(self)
+        own.update(state)
+        # A loaded array may be read-only, or a map of its file, and kernels check for neither.
+        for name in ("_default", "_elements", "_box"):
+            own[name] = np.array(state[name])
+        if own.pop("_usual"):
+            self._boxed = self._default
+        elif self._boxed is not None:
+            self._boxed = np.array(self._boxed)
         self._bind()
+        self._memory[:] = state["_memory"]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Make an assignment take effect, or refuse it if the kernels would ignore it."""
+        made = "_memory" in vars(self)
+        if name == "steps":
+            value = checks.whole("steps", value, 1, MAX_STEPS)
+        elif name == "spec" and value is not None:
+            value = KernelSpec.of(value, self.steps)
+        elif made and name in ("dynamics", "discrete", "observation_space", "action_space"):
+            self._check_fixed(name, value)
+        elif made and self._is_built_in(name) and not assigned_by_itself(self):
+            raise self._refusal(name)
+        super().__setattr__(name, value)
+        if made and name == "steps":
+            self._follow_steps()
+
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+        if self._is_built_in(name):
+            raise self._refusal(name)  # or the outermost wrapper would keep it, to no effect
+        return super().set_wrapper_attr(name, value, force=force)
+
+    def _is_built_in(self, name: str) -> bool:
+        """Whether this names an option, a parameter or a field of the state, and no attribute."""
+        if name in vars(self) or hasattr(type(self), name):
+            return False
+        records = self._default.dtype, self.dynamics.state
+        kind: type = type(self)
+        return name in _options(kind) or any(name in (r.names or ()) for r in records)
+
+    def _check_fixed(self, name: str, value: Any) -> None:
+        if name.endswith("_space") and overrides(self, KernelEnv, "step"):
+            return  # the subclass translates between its spaces and the kernels'
+        if name == "observation_space" and isinstance(value, spaces.Box):
+            same = (value.shape, value.dtype) == self._blank  # the bounds only describe
+        else:
+            same = value == getattr(self, name)
+        if not same:
+            raise self._refusal(name)
+
+    def _refusal(self, name: str) -> AttributeError:
+        return AttributeError(
+            f"{name} cannot be assigned on a {type(self).__name__}, whose kernels would ignore it: "
+            "give options to gym.make or to reset, or write into env.unwrapped.params"
+        )
+
+    def _follow_steps(self) -> None:
+        """Bring up to date whatever depends on `steps`."""
+        self.spec = self.spec
+
+    @property
+    def elements(self) -> np.ndarray:
+        """What `sense` gets for each element of the observation, padded to whole rows of lanes."""
+        return self._read_only_elements
+
+    @property
+    def box(self) -> np.ndarray:
+        """The lowest and the highest value of each element of the action."""
+        return self._read_only_box
+
+    @property
+    def render_mode(self) -> str | None:
+        return self._render_mode
+
+    @render_mode.setter
+    def render_mode(self, mode: str | None) -> None:
+        modes = dict.fromkeys([None, "rgb_array", *self.metadata.get("render_modes", ())])
+        self._render_mode = checks.one_of("render_mode", mode, modes)
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        """Assigning a generator makes it draw the seed of the next episode that is given none."""
+        return super().np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        self._np_random = generator
+        self._np_random_seed = -1  # Gymnasium's mark for an unknown seed
+        self._next_seed = None
 
     def reset_params(self, options: dict[str, Any]) -> Params:
         """The parameters of an episode that was reset with these options."""
@@ -169,15 +283,13 @@ class KernelEnv(gym.Env):
 
     @params.setter
     def params(self, params: Params) -> None:
-        self._default = np.array([params])
-
-    @property
-    def spec(self) -> EnvSpec | None:
-        return self._spec and KernelSpec.of(self._spec, self.steps)
-
-    @spec.setter
-    def spec(self, spec: EnvSpec | None) -> None:
-        self._spec = spec
+        boxed = np.array([params])
+        if boxed.dtype.names is None or boxed.shape != (1,):
+            raise ValueError(f"params must come from animatgym.lanes.record, not be {params!r}")
+        if "_default" in vars(self) and boxed.dtype == self._default.dtype:
+            self._default[:] = boxed  # in place, as episodes that are under way refer to it
+        else:
+            self._default = boxed
 
     @property
     def _episode(self) -> Params:
@@ -191,9 +303,9 @@ class KernelEnv(gym.Env):
 
     @property
     def state(self) -> np.void:
-        """A copy of the present state, by field name."""
+        """A read-only copy of the present state, by field name."""
         layout = self.dynamics.state
-        return self._memory[: layout.itemsize // 4, 0].copy().view(layout)[0]
+        return read_only(self._memory[: layout.itemsize // 4, 0].copy().view(layout))[0]
 
     def look(self, params: Params, elements: np.ndarray, shape: Any, dtype: Any) -> np.ndarray:
         """Sense these uint32 elements, padded to whole rows, in the present state."""
@@ -207,17 +319,19 @@ class KernelEnv(gym.Env):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         params = self.boxed_params(options)
+        own = vars(self)  # `__setattr__` would take as long as the rest
         if seed is not None:
             if not (type(seed) is int and 0 <= seed <= MAX_SEED):
                 seed = checks.whole("seed", seed, 0, MAX_SEED)
-            self._np_random_seed = seed
-            vars(self).pop("_np_random", None)
+            own["_np_random_seed"] = seed
+            own.pop("_np_random", None)
         elif (seed := self._next_seed) is None:
             seed = int(self.np_random.bit_generator.random_raw())
-        self._boxed, self._next_seed = params, next_seed(seed)
+        own["_boxed"] = params
+        own["_next_seed"] = next_seed(seed)
         observation = np.empty(*self._blank)
         signed = seed - (seed >> 63 << 64)  # the same bits, in the type that numba takes quickest
-        self._reset(params, self._memory, self.elements, signed, observation)
+        self._reset(params, self._memory, self._elements, signed, observation)
         return observation, {}
 
     @functools.cached_property
@@ -229,7 +343,6 @@ class KernelEnv(gym.Env):
         """Take up an episode from its boxed parameters and the uint32 words of its state. The
         episode after it will have this seed."""
         self._boxed, self._next_seed = params, seed
-        self._memory = aligned(len(self._memory))
         self._memory.view(np.uint32)[: len(words)] = words[:, None]
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
@@ -242,7 +355,7 @@ class KernelEnv(gym.Env):
             raise ValueError(f"the action has shape {action.shape}, not {self._action_shape}")
         observation = np.empty(*self._blank)
         valid, reward, terminated, truncated, success = self._step(
-            self._boxed, self._memory, self.elements, self.steps, self.box, action, observation
+            self._boxed, self._memory, self._elements, self.steps, self._box, action, observation
         )
         if not valid:
             raise ValueError(f"the action {action} contains NaN")

@@ -39,7 +39,7 @@ STATE = state(x="f4", y="f4", feed=("f4", CELLS))
 @kernel
 def start(p: Params, s: Fields, seed: Lanes) -> None:
     s.x = s.y = SIDE / 2
-    if p.own_field:
+    if not math.isnan(p.field[0]):
         for cell in range(CELLS):
             s.feed[cell] = p.field[cell]
         return
@@ -134,8 +134,8 @@ class FeedGrid(KernelEnv):
         narrowest = checks.real("the narrowest of widths", widths[0], 0.25, 100)
         super().__init__(
             record(
-                own_field=field is not None,
-                field=_cells(np.zeros((SIDE, SIDE)) if field is None else field),
+                # NaN stands for random patches.
+                field=np.full(CELLS, np.nan, np.float32) if field is None else _cells(field),
                 resolution=resolution,
                 spacing=2 * checks.real("reach", reach, 0, SIDE) / max(resolution - 1, 1),
                 patches=checks.whole("patches", patches, 1, 100),
@@ -153,12 +153,12 @@ class FeedGrid(KernelEnv):
         params = self.params.copy()
         for name in options:
             checks.one_of("option", name, ["field"])
-        params["field"], params["own_field"] = _cells(options["field"]), True
+        params["field"] = _cells(options["field"])
         return params
 
     @property
     def field(self) -> np.ndarray:
-        """A copy of the (10, 10) feed that is left, with x on the first axis."""
+        """A read-only copy of the (10, 10) feed that is left, with x on the first axis."""
         return self.state["feed"].reshape(SIDE, SIDE)
 
     @property

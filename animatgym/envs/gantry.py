@@ -85,7 +85,6 @@ class Gantry(KernelEnv):
             wall_level=checks.real("wall_level", wall_level, 0, 15),
             above_level=checks.real("above_level", above_level, 0, 15),
             level_steps=float(level_steps),
-            level_rate=1 / level_steps,
             pixel_noise=checks.real("pixel_noise", pixel_noise, 0, 15),
             wheel_noise=checks.real("wheel_noise", wheel_noise, 0, 1),
             **dict.fromkeys(arena.LAYOUT, math.nan),

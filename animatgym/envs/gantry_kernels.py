@@ -52,7 +52,7 @@ LAYOUT = (
 STATE = state(
     **dict.fromkeys(LAYOUT, "f4"),
     **dict.fromkeys(("cos", "sin", "left", "right", "distance", "progress", "slope"), "f4"),
-    **dict.fromkeys(("left_factor", "right_factor"), "f4"),
+    **dict.fromkeys(("left_factor", "right_factor", "level_rate"), "f4"),
     # All of the first mask's bits are set if each pixel has its own sequence of levels.
     **dict.fromkeys(("own_levels", "pixel_key", "level_key", "time_key", "now", "next"), "u4"),
 )
@@ -93,6 +93,7 @@ def start(p: Params, s: Fields, seed: Lanes) -> None:
     s.cos, s.sin = cos_sin(s.heading)
     s.distance = _distance(p, s)
     s.progress = where(s.distance > 0, 1 / s.distance, 0.0)  # the reward for each cm
+    s.level_rate = 1 / p.level_steps
     s.own_levels = 0 - (style >> 1)
     s.pixel_key, s.level_key, s.time_key = key(seed, 9), key(seed, 10), key(seed, 11)
     s.now = fold(s.time_key, s.step)
@@ -145,7 +146,7 @@ def aim(p: Params, s: Fields, pixel: Lanes) -> tuple[Lanes, ...]:
     # The depth at which the ray rises above the walls: never, if it points down.
     clears = where(upward > 0, (WALL_HEIGHT - p.camera_height) / upward, 1e6)
     own = fold(s.pixel_key, pixel)
-    phase = (floor(unit(own) * p.level_steps) + 0.5) * p.level_rate
+    phase = (floor(unit(own) * p.level_steps) + 0.5) * s.level_rate
     return rightward, upward, clears, phase, own, s.level_key ^ (own & s.own_levels)
 
 
@@ -161,7 +162,7 @@ def sense(p: Params, s: Fields, ray: tuple[Lanes, ...]) -> Lanes:
     above = (abs(fma(clears, dx, s.x - LENGTH / 2)) < LENGTH / 2) & (
         abs(fma(clears, dy, s.y - BREADTH / 2)) < BREADTH / 2
     )
-    period = cast(fma(cast(s.step, np.float32), p.level_rate, phase), np.uint32)
+    period = cast(fma(cast(s.step, np.float32), s.level_rate, phase), np.uint32)
     level = unit(fold(levels, period)) * where(above, p.above_level, p.wall_level)
     grey = fma(unit(cross(s.now, own)), p.pixel_noise, where(shape, p.shape_level, level))
     byte = rint(minimum(17 * grey, 255.0))

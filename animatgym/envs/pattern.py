@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from animatgym import checks
-from animatgym.envs.base import MAX_STEPS, KernelEnv
+from animatgym.envs.base import MAX_STEPS, KernelEnv, read_only
 from animatgym.envs.dynamics import Dynamics, state
 from animatgym.lanes import Fields, Lanes, Params, Rows, cast, kernel, record, where
 
@@ -58,8 +58,17 @@ class Pattern(KernelEnv):
             steps=steps,
             render_mode=render_mode,
         )
-        #: The output that each step asks for.
-        self.target = np.arange(steps) % period < ones
+
+    def _follow_steps(self) -> None:
+        super()._follow_steps()
+        self.params["steps"] = self.steps
+        self.params["reward"] = 1 / self.steps
+
+    @property
+    def target(self) -> np.ndarray:
+        """The output that each step asks for."""
+        p = self.params
+        return read_only(np.arange(p["steps"]) % p["period"] < p["ones"])
 
     def draw(self) -> np.ndarray:
         """The last 32 steps: the target in white, above the output in orange."""

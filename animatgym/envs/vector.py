@@ -13,7 +13,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from animatgym import checks
-from animatgym.envs.base import MAX_SEED, KernelEnv
+from animatgym.envs.base import MAX_SEED, MAX_STEPS, KernelEnv, assigned_by_itself, read_only
 from animatgym.envs.vector_kernels import (
     ENDED,
     FLAGS,
@@ -28,6 +28,9 @@ from animatgym.overrides import overrides
 
 #: The most envs, and the most numbers in all their observations and states together.
 MAX_ENVS, MAX_NUMBERS = 2**22, 2**28
+
+_SPACES = "observation_space", "action_space", "single_observation_space", "single_action_space"
+_FIXED = "num_envs", "autoreset_mode", *_SPACES
 
 
 def runs_as_kernels(env: gym.Env) -> TypeGuard[KernelEnv]:
@@ -53,6 +56,7 @@ class KernelVectorEnv(VectorEnv):
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         max_episode_steps: int | None = None,
     ) -> None:
+        self._env = env  # first, as Gymnasium 1.1 closes even a vector env that was refused
         if not runs_as_kernels(env):
             raise ValueError(f"{env} is wrapped or has its own step or reset: use a SyncVectorEnv")
         words = env.dynamics.state.itemsize // 4
@@ -61,22 +65,17 @@ class KernelVectorEnv(VectorEnv):
             checks.one_of("autoreset_mode", autoreset_mode, [m.value for m in AutoresetMode])
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = {**env.metadata, "autoreset_mode": self.autoreset_mode}
-        self.render_mode = env.render_mode
         self.single_observation_space = env.observation_space
         self.single_action_space = env.action_space
         self.observation_space = batch_space(env.observation_space, self.num_envs)
         self.action_space = batch_space(env.action_space, self.num_envs)
-        self._env, self._limit = env, env.steps
+        self._limit = MAX_STEPS
         if max_episode_steps is not None:
-            limit = checks.whole("max_episode_steps", max_episode_steps, 1, 2**63)
-            self._limit = min(env.steps, limit)
+            self._limit = checks.whole("max_episode_steps", max_episode_steps, 1, 2**63)
 
         lanes = self.num_envs + -self.num_envs % WIDTH
-        self._memory = aligned(lanes // WIDTH, words).view(np.uint32)
-        self._spare = aligned(words + env.box.shape[1] + len(env.elements)).view(np.uint32)
-        self._seeds = np.random.default_rng().bit_generator.random_raw(
-            lanes
-        )  # of the next episodes
+        #: The seeds of the next episodes.
+        self._seeds = np.random.default_rng().bit_generator.random_raw(lanes)
         self._all = np.ones(lanes, bool)
         self._ended, self._waiting = np.zeros(lanes, bool), False
         #: The boxed parameters of the present episodes, each with the envs that have them.
@@ -85,15 +84,67 @@ class KernelVectorEnv(VectorEnv):
         self._bind()
 
     def _bind(self) -> None:
+        env = self._env
         shape, dtype = self._blank
-        self._kernels = vector_kernels(self._env.dynamics, dtype.type, int(np.prod(shape[1:])))
+        words = env.dynamics.state.itemsize // 4
+        self._memory = aligned(len(self._all) // WIDTH, words).view(np.uint32)
+        self._spare = aligned(words + env.box.shape[1] + len(env.elements)).view(np.uint32)
+        self._kernels = vector_kernels(env.dynamics, dtype.type, int(np.prod(shape[1:])))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_kernels"}
+        state = {name: v for name, v in vars(self).items() if name not in ("_kernels", "_spare")}
+        # None stands for the env's own parameters, of which joblib would make a second array.
+        usual = self._env.boxed_params()
+        return state | {"_groups": [(None if p is usual else p, m) for p, m in self._groups]}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        # A loaded array may be read-only, or a map of its file, and kernels check for neither.
+        for name in ("_seeds", "_all", "_ended"):
+            vars(self)[name] = np.array(state[name])
+        usual = self._env.boxed_params()
+        self._groups = [(usual if p is None else np.array(p), np.array(m)) for p, m in self._groups]
         self._bind()
+        self._memory[:] = state["_memory"]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Refuse an assignment that the kernels would ignore."""
+        if not name.startswith("_") and hasattr(self, "_kernels"):
+            if name in _FIXED:
+                ignored = value != getattr(self, name)
+            else:
+                ignored = self._belongs_to_each(name) and not assigned_by_itself(self)
+            if ignored:
+                raise AttributeError(
+                    f"{name} cannot be assigned on a native vector env, whose kernels would ignore "
+                    'it: give options to gym.make_vec, or use vectorization_mode="sync"'
+                )
+        super().__setattr__(name, value)
+
+    def _belongs_to_each(self, name: str) -> bool:
+        """Whether this names something of the single envs, and nothing of the vector env."""
+        if hasattr(self, name) and name != "field":
+            return False
+        return name in dir(self._env) or self._env._is_built_in(name)
+
+    @property
+    def render_mode(self) -> str | None:
+        return self._env.render_mode
+
+    @render_mode.setter
+    def render_mode(self, mode: str | None) -> None:
+        self._env.render_mode = mode
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        """Assigning a generator makes it draw the seed of each env's next episode."""
+        return super().np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        self._seeds[: self.num_envs] = generator.bit_generator.random_raw(self.num_envs)
+        self._np_random = generator
+        self._np_random_seed = -1  # Gymnasium's mark for an unknown seed
 
     def reset(
         self,
@@ -153,7 +204,7 @@ class KernelVectorEnv(VectorEnv):
             self._groups = [(params, members), *others]
 
     def _observe(self, only: np.ndarray | None = None) -> np.ndarray:
-        out, elements = np.empty(*self._blank), self._env.elements
+        out, elements = np.empty(*self._blank), self._env._elements
         for params, members in self._groups:
             chosen = members if only is None else members & only
             self._kernels.observe(params, chosen, self._memory, self._spare, elements, out)
@@ -172,18 +223,19 @@ class KernelVectorEnv(VectorEnv):
             )
         if env.discrete and not (
             np.asarray(actions).dtype.kind in "iu"
-            and env.box[0, 0] <= values.min()
-            and values.max() <= env.box[1, 0]
+            and env._box[0, 0] <= values.min()
+            and values.max() <= env._box[1, 0]
         ):
             raise ValueError(f"each action must be in {self.single_action_space}")
 
         rewards = np.zeros(len(self._all))
         flags = np.zeros((len(FLAGS), len(self._all)), bool)
         values, steps, ends = values.reshape(count, -1), 0, 0
+        limit = env.steps if env.steps < self._limit else self._limit  # quicker than `min`
         for params, members in self._groups:
             stepped, ended = self._kernels.advance(
                 *(params, members, self._memory, self._spare, self._ended),
-                *(self._limit, env.box, values, rewards, flags),
+                *(limit, env._box, values, rewards, flags),
             )
             if stepped < 0:
                 raise ValueError("an action contains NaN")
@@ -195,7 +247,8 @@ class KernelVectorEnv(VectorEnv):
         if mode is not AutoresetMode.SAME_STEP:
             if self._waiting:
                 self._begin(env.boxed_params(), self._ended)
-            self._ended, self._waiting = flags[ENDED], ends > 0
+            if ends or self._waiting:  # `__setattr__` is slow, and most steps change neither
+                self._ended, self._waiting = flags[ENDED], ends > 0
         elif ends:
             infos = self._finals(flags[ENDED], success)
             self._begin(env.boxed_params(), flags[ENDED])
@@ -223,8 +276,10 @@ class KernelVectorEnv(VectorEnv):
         block, lane = divmod(checks.whole("index", index, 0, self.num_envs - 1), WIDTH)
         env = copy.copy(self._env)
         params = next((p for p, members in self._groups if members[index]), None)
+        if params is self._env.boxed_params():
+            params = env.boxed_params()
         env.resume(params, self._memory[block, :, lane], int(self._seeds[index]))
-        env.steps = self._limit
+        vars(env)["steps"] = min(env.steps, self._limit)  # as a time limit, it changes no reward
         return env
 
     def field(self, name: str) -> np.ndarray:
@@ -235,7 +290,15 @@ class KernelVectorEnv(VectorEnv):
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         """An attribute of each env, such as "state"."""
-        return tuple(getattr(self.snapshot(i), name) for i in range(self.num_envs))
+        values = []
+        for i in range(self.num_envs):
+            env = self.snapshot(i)
+            env._default = read_only(env._default)  # a write into a snapshot's would be lost
+            values.append(getattr(env, name))
+        return tuple(values)
+
+    def close_extras(self, **options: Any) -> None:
+        self._env.close()
 
     def render(self) -> tuple[Any, ...]:
         return tuple(self.snapshot(i).render() for i in range(self.num_envs))

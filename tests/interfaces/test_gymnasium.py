@@ -292,3 +292,83 @@ def test_standard_vector_wrappers_see_no_difference(id):
         listed = wrappers.vector.DictInfoToList(gym.make_vec(id, 3, mode, max_episode_steps=6))
         results.append((steps, play(listed)))
     require_equal(*results, "the same results")
+
+
+def length(env):
+    env.reset(seed=0)
+    steps = 1
+    while not np.any(env.step(np.zeros(env.action_space.shape, np.float32))[3]):
+        steps += 1
+    return steps
+
+
+@pytest.mark.parametrize("id", ENVS)
+def test_time_aware_observation_knows_the_length(id):
+    env = wrappers.TimeAwareObservation(gym.make(id), flatten=False, normalize_time=True)
+    env.reset(seed=0)
+    assert env.spec.max_episode_steps == env.unwrapped.steps
+    assert env.step(env.action_space.sample())[0]["time"] == np.float32(1 / env.unwrapped.steps)
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "steps"),
+    [
+        ({"steps": 300}, {}, 300),
+        ({}, {"steps": 300}, 300),
+        ({"steps": 300}, {"speed": 0.5}, 600),
+        ({"max_episode_steps": 200}, {"steps": 300}, 200),
+        ({"max_episode_steps": 7}, {}, 7),
+    ],
+)
+def test_options_lengthen_the_episodes_of_a_spec_but_not_past_a_time_limit(first, then, steps):
+    spec = gym.make(RETINA, **first).spec
+    for copied in (spec, pickle.loads(pickle.dumps(spec)), EnvSpec.from_json(spec.to_json())):
+        assert copied == spec
+        env = gym.make(copied, **then)
+        assert length(env) == env.spec.max_episode_steps == steps
+        for mode in (None, "sync"):
+            assert length(gym.make_vec(copied, 2, mode, **then)) == steps
+
+
+def test_a_spec_adds_no_time_limit():
+    env = wrappers.TimeAwareObservation(gym.make(RETINA))
+    assert str(env.spec.make()) == str(env)
+    assert wrappers.TimeAwareObservation(env.spec.make(steps=300)).max_timesteps == 300
+
+
+@pytest.mark.parametrize("mode", [None, "sync", "async"])
+def test_make_vec_collects_frames_in_a_list_mode(mode):
+    envs = gym.make_vec(MAZE, 2, mode, render_mode="rgb_array_list")
+    plain = gym.make_vec(MAZE, 2, render_mode="rgb_array")
+    require_equal(play(envs, 3), play(plain, 3), "the same episodes")
+    films = envs.render()
+    envs.close()
+    assert envs.render_mode == "rgb_array_list" and list(map(len, films)) == [4, 4]
+    require_equal(tuple(film[-1] for film in films), plain.render(), "the same frames")
+
+
+@pytest.mark.filterwarnings("ignore:.*HumanRendering")
+def test_make_vec_takes_the_human_mode():
+    envs = gym.make_vec(MAZE, 2, render_mode="human")
+    assert envs.render_mode == "human"
+    assert all(isinstance(env, wrappers.HumanRendering) for env in envs.envs)
+
+
+def test_the_vector_env_of_an_overridden_step_can_be_pickled():
+    envs = gym.make_vec("interfaces/Generous-v0", 2)
+    require_equal(play(pickle.loads(pickle.dumps(envs))), play(envs), "the same steps")
+
+
+@pytest.mark.parametrize("name", ["speed", "top_speed", "heading", "max_episode_steps"])
+def test_set_wrapper_attr_refuses_what_it_cannot_change(name):
+    with pytest.raises(AttributeError, match=name):
+        gym.make(RETINA).set_wrapper_attr(name, 2)
+    with pytest.raises(AttributeError, match=name):
+        gym.make_vec(RETINA, 2, "sync").set_attr(name, 2)
+
+
+def test_set_wrapper_attr_sets_steps_and_the_users_own():
+    env = gym.make(RETINA)
+    env.set_wrapper_attr("steps", 250)
+    env.set_wrapper_attr("note", 1)
+    assert (length(env), env.spec.max_episode_steps, env.get_wrapper_attr("note")) == (250, 250, 1)
