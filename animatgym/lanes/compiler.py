@@ -9,29 +9,64 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import itertools
 import logging
 import os
 import pickle
+import secrets
 import sys
-import types
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import llvmlite
 import numba
 import numpy as np
-from numba.core import caching, compiler, compiler_machinery, lowering, serialize, typed_passes
+from numba.core import (
+    bytecode,
+    caching,
+    compiler,
+    compiler_machinery,
+    lowering,
+    serialize,
+    typed_passes,
+)
 from numba.core.dispatcher import Dispatcher
-from numba.core.extending import _Intrinsic
 from numba.core.registry import CPUDispatcher
 from numba.misc.appdirs import AppDirs
-from numba.np.ufunc.dufunc import DUFunc
 
 from animatgym.files import write_atomically
+from animatgym.lanes.fingerprint import describe_types, digest, fingerprint
 
 Kernel = Callable[..., Any]
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+#: Those of numba's settings that change the code it makes.
+_SETTINGS = (
+    "BOUNDSCHECK",
+    "DEBUGINFO_DEFAULT",
+    "DEBUG_JIT",
+    "DEBUG_NRT",
+    "ENABLE_AVX",
+    "EXTEND_VARIABLE_LIFETIMES",
+    "LOOP_VECTORIZE",
+    "OPT",
+    "SLP_VECTORIZE",
+    "USING_SVML",
+)
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+def _number_symbols_afresh() -> None:
+    """numba's symbols are a function's name and a count that starts at 1 in every process. Cached
+    code from two processes could so hold one symbol for two closures, and call the wrong one."""
+    first = 10**18 + secrets.randbits(60)  # always as many digits, since keys see their length
+    bytecode.FunctionIdentity._unique_ids = itertools.count(first)
+
+
+_number_symbols_afresh()
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=_number_symbols_afresh)
 
 
 class _Lower(lowering.Lower):
@@ -102,108 +137,72 @@ def _announce() -> None:
     logging.getLogger("animatgym").warning("Compiling kernels; later runs will find them cached.")
 
 
+@functools.cache
+def _warn_of_change(name: str) -> None:
+    logging.getLogger("animatgym").warning(
+        f"Something that {name} uses has changed since it was first run, and compiled code may "
+        "still hold the old value. Define it again, or pass the value in p."
+    )
+
+
 class _Cache(caching.NullCache):
     """A file for each key, so that processes which compile at the same time cannot mix them up."""
 
     def __init__(self, dispatcher: Dispatcher) -> None:
         self.dispatcher = dispatcher
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
-        key = (_fingerprint(self.dispatcher), _toolchain(), str(signature), codegen.magic_tuple())
-        return cache_folder() / f"{self.dispatcher.__name__}-{_digest(repr(key))}.nbc"
+    def _path(self, signature: Any, codegen: Any) -> Path | None:
+        """None if the code that this process compiles may not be what the key describes."""
+        code = fingerprint(self.dispatcher)
+        if code.changed:
+            _warn_of_change(code.changed)
+            return None
+        key = (
+            code.digest,
+            self.dispatcher.py_func.__module__,  # numba imports it to load the code
+            describe_types(signature),
+            _toolchain(),
+            [getattr(numba.config, name) for name in _SETTINGS],
+            codegen.magic_tuple(),
+        )
+        return cache_folder() / f"{self.dispatcher.__name__}-{digest(repr(key))}.nbc"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
-        try:
-            payload = pickle.loads(self._path(signature, context.codegen()).read_bytes())
-        except (OSError, EOFError, pickle.UnpicklingError):
-            _announce()
-            # Closures of one function would otherwise share a symbol once they are loaded again.
-            name = f"{self.dispatcher.__name__}_{_fingerprint(self.dispatcher)}"
-            self.dispatcher.py_func.__qualname__ = name
-            return None
-        return compiler.CompileResult._rebuild(context, *payload)
+        path = self._path(signature, context.codegen())
+        payload = path and _read(path)
+        if payload:
+            return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+        _announce()
+        return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
         if result.lifted or result.library.has_dynamic_globals:
             return  # it holds addresses in this process
-        if _fingerprint(self.dispatcher, {}) != _fingerprint(self.dispatcher):
-            return  # a global has changed since the key was made, and may be in the code
         path = self._path(signature, result.codegen)
+        if path is None:
+            return
+        payload = serialize.dumps(result._reduce())
         with contextlib.suppress(OSError):  # with no writable folder, compile in every process
             path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, serialize.dumps(result._reduce()))
+            write_atomically(path, _checksum(path, payload) + payload)
 
 
-def _digest(text: str | bytes) -> str:
-    return hashlib.sha256(text.encode() if isinstance(text, str) else text).hexdigest()[:24]
+def _checksum(path: Path, payload: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + payload).digest()
+
+
+def _read(path: Path) -> bytes | None:
+    """What was saved under this name. Damaged machine code would load, and then crash."""
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return None
+    checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+    return payload if checksum == _checksum(path, payload) else None
 
 
 @functools.cache
 def _toolchain() -> tuple[str, ...]:
-    sources = (_source(str(path)) for path in sorted(Path(__file__).parent.glob("*.py")))
-    return (sys.version, numba.__version__, np.__version__, str(numba.config.BOUNDSCHECK), *sources)
-
-
-_Fingerprints = dict[Dispatcher, str]
-#: numba freezes a function's globals when it first compiles it, and so does this.
-_first_seen: _Fingerprints = {}
-
-
-def _fingerprint(dispatcher: Dispatcher, known: _Fingerprints = _first_seen) -> str:
-    if dispatcher not in known:
-        text = _describe(dispatcher.py_func, (), (), known) + repr(dispatcher.targetoptions)
-        known[dispatcher] = _digest(text)
-    return known[dispatcher]
-
-
-@functools.cache
-def _source(filename: str) -> str:
-    return _digest(Path(filename).read_bytes()) if Path(filename).is_file() else ""
-
-
-def _describe(
-    value: Any, names: tuple[str, ...], path: tuple[Any, ...], known: _Fingerprints
-) -> str:
-    """Text that changes whenever `value` would compile differently. `names` are the attributes
-    that the code may take from a module, and `path` is what is being described already."""
-
-    def parts(*values: Any) -> str:
-        return f"({','.join(_describe(part, names, (*path, value), known) for part in values)})"
-
-    if any(value is outer for outer in path):
-        return "itself"
-    if isinstance(value, Dispatcher):
-        return "itself" if value.py_func in path[:1] else _fingerprint(value, known)
-    if isinstance(value, DUFunc):
-        return parts(value._dispatcher.py_func)
-    if isinstance(value, _Intrinsic):
-        return _source(value._defn.__code__.co_filename) + parts(value._defn.__code__)
-    if isinstance(value, types.FunctionType) and not _is_library(value.__module__):
-        names = _names(value.__code__)
-        used = [value.__globals__[name] for name in names if name in value.__globals__]
-        closure = [cell.cell_contents for cell in value.__closure__ or ()]
-        # A plain function that a kernel calls has an @overload, most likely in the same file.
-        overloads = _source(value.__code__.co_filename) if path else ""
-        return overloads + parts(value.__code__, value.__defaults__, *used, *closure)
-    if isinstance(value, types.CodeType):
-        return parts(value.co_code, value.co_names, value.co_varnames, value.co_consts)
-    if isinstance(value, types.ModuleType) and not _is_library(value.__name__):
-        return parts(*(vars(value)[name] for name in names if name in vars(value)))
-    if isinstance(value, tuple):
-        return str(getattr(value, "_fields", "")) + parts(*value)
-    if isinstance(value, np.ndarray | np.generic):
-        return f"{value.dtype}{value.shape}{_digest(value.tobytes())}"
-    if isinstance(value, type):
-        members = [*getattr(value, "_field_defaults", {}).items(), *getattr(value, "_fields", ())]
-        return value.__name__ + parts(*members, *getattr(value, "__members__", {}).items())
-    return getattr(value, "__name__", None) or repr(value)
-
-
-def _names(code: types.CodeType) -> tuple[str, ...]:
-    inner = [const for const in code.co_consts if isinstance(const, types.CodeType)]
-    return code.co_names + tuple(name for const in inner for name in _names(const))
-
-
-def _is_library(module: str | None) -> bool:
-    return (module or "").partition(".")[0] in ("numba", "numpy", "math", "operator")
+    sources = (digest(path.read_bytes()) for path in sorted(Path(__file__).parent.glob("*.py")))
+    return (sys.version, numba.__version__, llvmlite.__version__, np.__version__, *sources)
