@@ -15,6 +15,8 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 ALPHA = 0.05
+#: Up to these sizes of the smallest group, a test counts arrangements of the ranks.
+SMALL_FOR_RANK_SUM, SMALL_FOR_KRUSKAL_WALLIS = 8, 4
 
 
 class Interval(NamedTuple):
@@ -46,16 +48,51 @@ def _ranks(groups: Sequence[ArrayLike]) -> list[np.ndarray] | None:
 
 
 def kruskal_wallis(groups: Sequence[ArrayLike]) -> tuple[float, float]:
-    """H, corrected for ties, and its p."""
+    """H, corrected for ties, and its p. Chi-squared would find three runs against three to differ
+    in one experiment out of ten, so small groups get a permutation test."""
     ranks = _ranks(groups)
-    h, p = stats.kruskal(*ranks) if ranks else (0, 1)
+    if not ranks:
+        return 0.0, 1.0
+    h, p = stats.kruskal(*ranks)
+    if min(map(len, ranks)) <= SMALL_FOR_KRUSKAL_WALLIS:
+        p = _permuted_kruskal_wallis(ranks)
     return float(h), float(p)
+
+
+def _permuted_kruskal_wallis(groups: list[np.ndarray]) -> float:
+    """By 9,999 seeded shuffles of the ranks."""
+    sizes = np.array([len(group) for group in groups])
+    ranks = stats.rankdata(np.concatenate(groups))
+    orders = np.random.default_rng(0).permuted(np.tile(ranks, (10_000, 1)), axis=1)
+    orders[0] = ranks
+    sums = np.add.reduceat(orders, sizes.cumsum() - sizes, axis=1)
+    spread = (sums**2 / sizes).sum(axis=1)  # H rises with it
+    return float(np.mean(spread >= spread[0] * (1 - 1e-12)))
 
 
 def rank_sum(a: ArrayLike, b: ArrayLike) -> float:
     """The two-sided p of Wilcoxon's rank-sum test. scipy's `ranksums` would ignore ties."""
     ranks = _ranks([a, b])
-    return float(stats.mannwhitneyu(*ranks).pvalue) if ranks else 1.0
+    if not ranks:
+        return 1.0
+    if min(map(len, ranks)) <= SMALL_FOR_RANK_SUM:
+        return _exact_rank_sum(*sorted(ranks, key=len))
+    return float(stats.mannwhitneyu(*ranks).pvalue)
+
+
+def _exact_rank_sum(few: np.ndarray, many: np.ndarray) -> float:
+    """scipy's exact test ignores ties, and its normal one gives three successes against three
+    capped runs a p that no arrangement of six runs has."""
+    ranks = (2 * stats.rankdata([*few, *many])).astype(int)  # doubled, a tied rank is whole
+    # ways[k, total] counts the sets of k ranks that have this total.
+    ways = np.zeros((len(few) + 1, len(few) * ranks.max() + 1))
+    ways[0, 0] = 1
+    for rank in ranks:
+        ways[1:, rank:] = ways[1:, rank:] + ways[:-1, :-rank]
+    chances = ways[-1] / ways[-1].sum()
+    observed = ranks[: len(few)].sum()
+    tail = min(chances[: observed + 1].sum(), chances[observed:].sum())
+    return min(1.0, 2 * float(tail))
 
 
 def dunn_sidak(p: float, comparisons: int) -> float:
@@ -73,20 +110,24 @@ def pairwise(groups: Mapping[str, ArrayLike]) -> dict[tuple[str, str], float]:
 
 
 def chance_lower(a: ArrayLike, b: ArrayLike) -> Interval:
-    """The chance that a value of `a` is below one of `b`, with ties halved; DeLong's interval.
+    """The chance that a value of `a` is below one of `b`, with ties halved.
+
+    The interval is a score interval with Birnbaum and Klose's bound on the variance, which is
+    p (1 - p) / min(m, n) for any two distributions. That makes it Wilson's interval for so many
+    trials. A variance estimated from the runs would be 0 whenever the groups do not overlap.
 
     Either of two capped runs might have finished first. So such a pair counts as a loss for the
     interval's lower end, and as a win for its upper end.
     """
     x, y = np.asarray(a, float)[:, None], np.asarray(b, float)[None, :]
-    wins, unknown = (x < y) + (x == y) / 2, np.isinf(x) & np.isinf(y)
-    if min(wins.shape) < 2:
-        return Interval(float(wins.mean()), 0.0, 1.0)
+    wins, unknown = (x < y) + (x == y) / 2, np.isposinf(x) & np.isposinf(y)
+    n = min(wins.shape)
+    low = _wilson_low(float((wins - unknown / 2).mean()), n)
+    high = 1 - _wilson_low(float((1 - wins - unknown / 2).mean()), n)
+    return Interval(float(wins.mean()), low, high)
 
-    def end(sign: int) -> float:
-        pairs = wins + sign * unknown / 2
-        variance = sum(pairs.mean(axis).var(ddof=1) / pairs.shape[1 - axis] for axis in (0, 1))
-        reach = stats.norm.isf(ALPHA / 2) * math.sqrt(variance)
-        return float(np.clip(pairs.mean() + sign * reach, 0, 1))
 
-    return Interval(float(wins.mean()), end(-1), end(1))
+def _wilson_low(share: float, n: int) -> float:
+    """The lesser p for which (share - p)^2 = z^2 p (1 - p) / n."""
+    k = float(stats.norm.isf(ALPHA / 2)) ** 2 / n
+    return share**2 / (share + k / 2 + math.sqrt(k * share * (1 - share) + k**2 / 4))

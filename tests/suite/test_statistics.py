@@ -13,7 +13,11 @@ INF = math.inf
 def test_kruskal_wallis_on_mucociliary_efficiency():
     """Hollander and Wolfe's example, which R's kruskal.test also uses."""
     groups = [2.9, 3.0, 2.5, 2.6, 3.2], [3.8, 2.7, 4.0, 2.4], [2.8, 3.4, 3.7, 2.2, 2.0]
-    assert statistics.kruskal_wallis(groups) == pytest.approx((0.77143, 0.68), abs=5e-5)
+    h, p = statistics.kruskal_wallis(groups)
+    assert h == pytest.approx(0.77143, abs=5e-5)
+    assert p == pytest.approx(0.7108, abs=0.01)  # over all 252,252 arrangements
+    larger = [group * 2 for group in groups]
+    assert statistics.kruskal_wallis(larger) == pytest.approx(tuple(stats.kruskal(*larger)))
 
 
 def test_rank_sum_on_membrane_permeability():
@@ -60,10 +64,47 @@ def test_no_success_in_forty():
     assert statistics.proportion(0, 40) == pytest.approx((0, 0, 1 - 0.025 ** (1 / 40)))
 
 
-def test_the_interval_of_a_chance_covers_the_truth():
-    rng, truth = np.random.default_rng(0), stats.norm.cdf(0.5 / math.sqrt(2))
-    found = [
-        statistics.chance_lower(rng.normal(0, 1, 20), rng.normal(0.5, 1, 60)) for _ in range(600)
-    ]
-    assert 0.91 < np.mean([low < truth < high for _, low, high in found]) < 0.97
+@pytest.mark.parametrize("sizes", [(1, 9), (3, 3), (5, 5), (10, 10), (20, 3), (20, 60)])
+@pytest.mark.parametrize("spread", [1, 4])
+@pytest.mark.parametrize("truth", [0.5, 0.7, 0.9])
+def test_the_interval_of_a_chance_covers_the_truth(sizes, spread, truth, rng):
+    shift = stats.norm.ppf(truth) * math.hypot(1, spread)
+    a, b = rng.normal(0, 1, (300, sizes[0])), rng.normal(shift, spread, (300, sizes[1]))
+    found = map(statistics.chance_lower, a, b)
+    assert np.mean([low <= truth <= high for _, low, high in found]) > 0.9
+
+
+@pytest.mark.parametrize("cap", [-1, 0, 1])
+def test_the_interval_covers_the_chance_that_a_cap_hides(cap, rng):
+    a, b = rng.normal(0, 1, (300, 10)), rng.normal(1, 1, (300, 10))
+    found = map(statistics.chance_lower, np.where(a < cap, a, INF), np.where(b < cap, b, INF))
+    truth = stats.norm.cdf(1 / math.sqrt(2))
+    assert np.mean([low <= truth <= high for _, low, high in found]) > 0.95
+
+
+def test_groups_that_do_not_overlap_leave_room_for_doubt():
+    low = 3 / (3 + stats.chi2.isf(0.05, 1))
+    assert statistics.chance_lower([1, 2, 3], [4, 5, 6]) == pytest.approx((1, low, 1))
+    assert statistics.chance_lower([INF] * 3, [4, 5, 6]) == pytest.approx((0, 0, 1 - low))
     assert statistics.chance_lower([INF] * 40, [INF] * 40) == (0.5, 0, 1)
+
+
+def test_the_interval_is_wilsons_for_the_smaller_group():
+    wilson = stats.binomtest(3, 10).proportion_ci(method="wilson")
+    found = statistics.chance_lower([0] * 3 + [2] * 7, [1] * 25)
+    assert found == pytest.approx((0.3, *wilson))
+
+
+@pytest.mark.parametrize("a", [[1, 2, 3], [1, 1, 1]])
+@pytest.mark.parametrize("b", [[4, 5, 6], [INF] * 3])
+def test_three_runs_against_three_never_differ(a, b):
+    assert statistics.rank_sum(a, b) == pytest.approx(2 / math.comb(6, 3))
+    assert statistics.kruskal_wallis([a, b])[1] == pytest.approx(2 / math.comb(6, 3), abs=0.01)
+
+
+def test_the_rank_sum_of_a_small_group_is_exact_with_ties(rng):
+    assert statistics.rank_sum([5], [INF] * 40) == pytest.approx(2 / 41)
+    for _ in range(5):
+        a, b = rng.integers(4, size=6), rng.integers(1, 5, size=4)
+        exact = stats.mannwhitneyu(a, b, method=stats.PermutationMethod()).pvalue
+        assert statistics.rank_sum(a, b) == pytest.approx(exact)
