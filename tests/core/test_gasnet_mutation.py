@@ -75,7 +75,7 @@ def test_nonspatial_links_stay_with_their_nodes(rng):
     [
         ({"add_rate": 1, "delete_rate": 0, "max_nodes": 20}, 20),
         ({"add_rate": 0, "delete_rate": 1}, 4),
-        ({"add_rate": 1, "wiring": "full", "nodes": 5}, 5),
+        ({"wiring": "full", "nodes": 5}, 5),
         ({"add_rate": 1, "delete_rate": 0, "max_nodes": 20, "variant": "nonspatial"}, 20),
         ({"mutation_rate": 1, "mutation_width": 1000, "nodes": 7, **FIXED_SIZE}, 7),
     ],

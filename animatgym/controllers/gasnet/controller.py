@@ -4,31 +4,37 @@ from __future__ import annotations
 
 import numpy as np
 
-from animatgym.controllers.gasnet import network, phenotype
+from animatgym.controllers.fixed import FixedParameters, read_only
+from animatgym.controllers.gasnet import derived, network
+from animatgym.controllers.gasnet.phenotype import NAMES
 from animatgym.controllers.kernels import KernelController
 
 _WHOLE = ("sensor", "emits", "gas")
 
 
-class GasNetController(KernelController):
-    """In a batch, each reading has a first axis for the episodes."""
+class GasNetController(FixedParameters, KernelController):
+    """Its readings are read-only. In a batch, each has a first axis for the episodes."""
+
+    keywords = (*NAMES, "weights", "spread", "variant", "motors")
 
     @property
     def parameters(self) -> dict[str, np.ndarray]:
-        """What `GasNet.from_parameters` takes: an (n,) array for each of a node's parameters, and
-        the (n, n) `weights` and `spread`, whose element [i, j] is from node j to node i."""
+        """A copy of what `GasNet.from_parameters` takes: an (n,) array for each of a node's
+        parameters, and the (n, n) `weights` and `spread`, whose element [i, j] is from node j to
+        node i. `original` records the variant, the motors, and the nodes before any edit."""
         n, (table, weights, spread) = self.nodes, self.net[5:8]
         named = {
             name: row[:n].astype(int if name in _WHOLE else float)
-            for name, row in zip(phenotype.NAMES, table, strict=False)
+            for name, row in zip(NAMES, table, strict=False)
         }
         return named | {
             "weights": weights[:n, :n].astype(float),
             "spread": spread[:n, :n].astype(float),
+            "original": derived.original(self.encoding, self.genome, named),
         }
 
     def _block(self, block: int) -> np.ndarray:
-        return self.memory[..., block * self.nodes : (block + 1) * self.nodes]
+        return read_only(self.memory[..., block * self.nodes : (block + 1) * self.nodes])
 
     @property
     def outputs(self) -> np.ndarray:
@@ -45,4 +51,4 @@ class GasNetController(KernelController):
         """(2, n): gas 1 and gas 2 at each node, which the next step will use."""
         parameters = self.parameters
         emitted = self.emission[..., None, :] * (parameters["gas"] == [[1], [2]])
-        return emitted @ parameters["spread"].T
+        return read_only(emitted @ parameters["spread"].T)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from animatgym import checks
 from animatgym.controllers.base import Genome, HasSpaces
+from animatgym.controllers.fixed import FixedOptions
 from animatgym.controllers.gasnet import assembly, genes, network, phenotype
 from animatgym.controllers.gasnet.controller import GasNetController
 from animatgym.controllers.gasnet.variants import EXTRA_GENES, VARIANTS
@@ -17,28 +18,36 @@ from animatgym.controllers.kernels import Brain, KernelEncoding, Workspace
 from animatgym.lanes import record
 
 MAX_NODES = 1000
+#: The nodes that drive one output.
+MOTORS = {"paired": 2, "direct": 1}
+#: The options that change the number of nodes, which full wiring fixes.
+GROWTH = ("max_nodes", "add_rate", "delete_rate")
 
 
-class NodeRows(KernelEncoding):
+class NodeRows(FixedOptions, KernelEncoding):
     """What the evolved and the hand-set GasNet share: a genome has a row for each node."""
 
     controller = GasNetController
+    fixed = ("variant", "motors", "nodes", "full")
 
-    def configure(
-        self, variant: str, motors: str, *, genes: int, pairs: int, **params: Any
-    ) -> None:
-        self.variant = VARIANTS[checks.one_of("variant", variant, VARIANTS)]
-        paired = checks.one_of("motors", motors, ["paired", "direct"]) == "paired"
+    def __init__(self, env: HasSpaces, *, variant: str = "gnet", motors: str = "paired") -> None:
+        super().__init__(env)
+        variant = checks.one_of("variant", variant, VARIANTS)
+        motors = checks.one_of("motors", motors, MOTORS)
+        self.variant = VARIANTS[variant]
         #: The number of motor nodes, which come first.
-        self.motors = self.actions.size * (2 if paired else 1)
+        self.motors = self.actions.size * MOTORS[motors]
         if self.motors > MAX_NODES:
             raise ValueError(
                 f"{self.motors} motors are too many: a GasNet has up to {MAX_NODES} nodes"
             )
+        self.options |= {"variant": variant, "motors": motors}
+
+    def configure(self, *, genes: int, pairs: int, **params: Any) -> None:
         self._genes, self._pairs = genes, pairs
         self.params = record(
             **self.variant._asdict(),
-            paired=paired,
+            paired=self.options["motors"] == "paired",
             outputs=self.actions.size,
             motors=self.motors,
             genes=genes,
@@ -76,10 +85,10 @@ class GasNet(NodeRows):
         wiring: "segments", or "full" for a fixed number of nodes with evolved weights.
         motors: "paired" gives each action two on-off nodes, forward and back; "direct" one node.
         nodes: in a new genome. By default 14, or 4 if fully wired; more if the motors need it.
-        max_nodes: mutation adds none beyond this.
         mutation_rate, mutation_width: each gene's chance of a Gaussian step, and its deviation.
         jump_rate: the share of mutations that draw a gene with options afresh.
-        add_rate, delete_rate: each genome's chance to gain, and to lose, a node.
+        add_rate, delete_rate: each genome's chance to gain, and to lose, a node; by default 0.04.
+        max_nodes: mutation adds none beyond this. These last three are not for full wiring.
     """
 
     name = "gasnet"
@@ -98,42 +107,61 @@ class GasNet(NodeRows):
         mutation_rate: float = 0.1,
         mutation_width: float = 3.0,
         jump_rate: float = 0.2,
-        add_rate: float = 0.04,
-        delete_rate: float = 0.04,
+        add_rate: float | None = None,
+        delete_rate: float | None = None,
     ) -> None:
-        super().__init__(env, variant=variant, wiring=wiring, motors=motors)
-        kind = VARIANTS[checks.one_of("variant", variant, VARIANTS)]
-        self.full = checks.one_of("wiring", wiring, ["segments", "full"]) == "full"
-        least = self.actions.size * (2 if motors == "paired" else 1)
+        super().__init__(env, variant=variant, motors=motors)
+        wiring = checks.one_of("wiring", wiring, ["segments", "full"])
+        self.full = wiring == "full"
         if nodes is None:
-            nodes = max(4, least + 2) if self.full else max(14, least + 10)
-        self.nodes = checks.whole("nodes", nodes, least, MAX_NODES)
-        if max_nodes is None:
-            max_nodes = min(max(100, 2 * self.nodes), MAX_NODES)
+            nodes = max(4, self.motors + 2) if self.full else max(14, self.motors + 10)
+        self.nodes = checks.whole("nodes", nodes, self.motors, MAX_NODES)
         rates = {
-            "max_nodes": checks.whole("max_nodes", max_nodes, self.nodes, MAX_NODES),
             "mutation_rate": checks.real("mutation_rate", mutation_rate, 0, 1),
             "mutation_width": checks.real("mutation_width", mutation_width, 0.01, 1000),
             "jump_rate": checks.real("jump_rate", jump_rate, 0, 1),
-            "add_rate": checks.real("add_rate", add_rate, 0, 1),
-            "delete_rate": checks.real("delete_rate", delete_rate, 0, 1),
         }
-        self.options |= {"nodes": self.nodes, **rates}
-        if self.full:
-            rates |= {"max_nodes": self.nodes, "add_rate": 0.0, "delete_rate": 0.0}
+        self.options |= {"wiring": wiring, "nodes": self.nodes, **rates}
+        growth = self._growth(max_nodes, add_rate, delete_rate)
+        if not self.full:
+            self.options |= growth
         height, width, channels = self.observations.image or (0, 0, 0)
         self.configure(
-            variant,
-            motors,
-            genes=genes.EXTRA + EXTRA_GENES[kind.extra],
-            pairs=int(self.full) if kind.spatial else 2,
+            genes=genes.EXTRA + EXTRA_GENES[self.variant.extra],
+            pairs=int(self.full) if self.variant.spatial else 2,
             full=self.full,
             elements=self.observations.size,
             height=height,
             width=width,
             channels=channels,
             **rates,
+            **growth,
         )
+
+    def _growth(self, max_nodes: Any, add_rate: Any, delete_rate: Any) -> dict[str, float]:
+        if self.full:
+            for name, value in zip(GROWTH, (max_nodes, add_rate, delete_rate), strict=True):
+                if value is not None:
+                    raise ValueError(
+                        f'{name} has no effect with wiring="full", whose number of nodes is '
+                        'fixed: leave it out, or choose wiring="segments"'
+                    )
+            return {"max_nodes": self.nodes, "add_rate": 0.0, "delete_rate": 0.0}
+        if max_nodes is None:
+            max_nodes = min(max(100, 2 * self.nodes), MAX_NODES)
+        add_rate = 0.04 if add_rate is None else add_rate
+        delete_rate = 0.04 if delete_rate is None else delete_rate
+        return {
+            "max_nodes": checks.whole("max_nodes", max_nodes, self.nodes, MAX_NODES),
+            "add_rate": checks.real("add_rate", add_rate, 0, 1),
+            "delete_rate": checks.real("delete_rate", delete_rate, 0, 1),
+        }
+
+    @classmethod
+    def stored_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The options in a file, less any that had no effect on what it holds."""
+        idle = GROWTH if options.get("wiring") == "full" else ()
+        return {name: value for name, value in options.items() if name not in idle}
 
     @property
     def size(self) -> int:
@@ -143,13 +171,11 @@ class GasNet(NodeRows):
         return math.prod(self._rows(self.nodes))
 
     @staticmethod
-    def from_parameters(
-        env: HasSpaces, *, variant: str = "gnet", motors: str = "paired", **parameters: Any
-    ) -> GasNetController:
+    def from_parameters(env: HasSpaces, **parameters: Any) -> GasNetController:
         """A network set by hand. `explicit.from_parameters` lists the parameters."""
         from animatgym.controllers.gasnet.explicit import from_parameters  # it imports this module
 
-        return from_parameters(env, variant, motors, **parameters)
+        return from_parameters(env, **parameters)
 
     def sample(self, rng: np.random.Generator) -> np.ndarray:
         return rng.integers(100, size=self._rows(self.nodes))
