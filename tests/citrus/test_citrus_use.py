@@ -44,7 +44,7 @@ def test_only_the_pixels_that_can_reach_a_motor_are_sensed():
         ("x6", "z3", 1, "Ig", 1),  # node 1's ag is 0
         ("x8", "z3", 0, "I", 0),
     ]
-    policy = VariableCiTRuS.from_parameters(GANTRY.example, nodes=4, links=links)
+    policy = VariableCiTRuS.from_parameters(GANTRY.example, nodes=4, links=links, ag=0)
     encoding, genes, reads = policy.encoding, policy.genome.flatten(), np.zeros(10, np.int64)
     net = encoding.workspace(len(genes)).net
     _, inputs, _ = encoding.brain.decode(encoding.params, genes, net, reads, False)

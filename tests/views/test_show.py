@@ -137,7 +137,7 @@ def test_a_large_network_says_what_it_leaves_out():
 def test_citrus_has_a_junction_for_each_product_and_traces_of_y_and_g():
     env = ag.get_task("delayed-response").example
     links = [("x0", "z1", 0, "I", 2.0), ("1", "x1", 1, "I", -1.0), ("x2", "x2", 1, "Ig", 1.0)]
-    policy = VariableCiTRuS.from_parameters(env, nodes=2, links=links, bg=[0.25, 0.5])
+    policy = VariableCiTRuS.from_parameters(env, nodes=2, links=links, ag=0, bg=[0.25, 0.5])
     figure = views.episode_figure(policy, "delayed-response")
     for title in ("Links into I,", "Links into Ig"):
         assert [line.get_marker() for line in titled(figure, title).lines].count("x") == 1

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from animatgym.controllers.citrus.nodes import NAMES
+from animatgym.controllers.fixed import FixedParameters, read_only
 from animatgym.controllers.kernels import KernelController
 
 TERMS = ("I", "Ig")
@@ -26,26 +29,32 @@ class Link(NamedTuple):
     weight: float
 
 
-class CiTRuSController(KernelController):
-    """In a batch, each reading has a first axis for the episodes. All are 0 before a first step."""
+class CiTRuSController(FixedParameters, KernelController):
+    """Its readings are read-only, and 0 before a first step. In a batch, each has a first axis
+    for the episodes."""
+
+    keywords = (*NAMES, "w", "wg", "phi", "phig", "tau", "dt", "inputs")
 
     @property
     @abstractmethod
-    def links(self) -> list[Link]:
+    def links(self) -> tuple[Link, ...]:
         """Every link. That of an ordinary weight w has "1" as its second source."""
 
     @property
     @abstractmethod
     def parameters(self) -> dict[str, Any]:
-        """What its encoding's `from_parameters` takes to make this network again."""
+        """A copy of what its encoding's `from_parameters` takes to make this network again."""
 
     @property
-    def node_parameters(self) -> dict[str, np.ndarray]:
+    def node_parameters(self) -> Mapping[str, np.ndarray]:
         """a, b, c, ag, bg and cg, for each node."""
+        return MappingProxyType({name: read_only(v) for name, v in self._node_table().items()})
+
+    def _node_table(self) -> dict[str, np.ndarray]:
         return {name: self.net[1][name][: self.nodes].astype(float) for name in NAMES}
 
     def _rows_from(self, first: int) -> np.ndarray:
-        return self.memory[..., first : first + self.nodes]
+        return read_only(self.memory[..., first : first + self.nodes])
 
     @property
     def z(self) -> np.ndarray:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,8 +13,9 @@ from animatgym import checks
 from animatgym.controllers.base import HasSpaces
 from animatgym.controllers.citrus import dense, options
 from animatgym.controllers.citrus.controller import TERMS, CiTRuSController, Link
-from animatgym.controllers.citrus.nodes import LARGEST, NODE, SIZES
+from animatgym.controllers.citrus.nodes import LARGEST, NAMES, NODE, SIZES
 from animatgym.controllers.citrus.options import MAX_NODES, MAX_WEIGHTS, RANGES, parameter
+from animatgym.controllers.fixed import FixedOptions, read_only, respelt
 from animatgym.controllers.flat import FlatEncoding, flat_brain
 from animatgym.controllers.kernels import Workspace
 
@@ -27,37 +29,40 @@ class FullController(CiTRuSController):
         return np.concatenate(blocks)[: self.encoding.sums]
 
     @property
-    def links(self) -> list[Link]:
+    def links(self) -> tuple[Link, ...]:
         n, weights = self.nodes, self._weights().T
         names = [*(f"z{i}" for i in range(n)), *(f"x{k}" for k in self.reads)]
         pairs = [(name, "1") for name in names]
         if self.encoding.products:
             pairs += [(name, other) for j, name in enumerate(names) for other in names[j:]]
-        return [
+        return tuple(
             Link(pairs[pair][0], pairs[pair][1], k % n, TERMS[k // n], float(weights[pair, k]))
             for pair, k in np.argwhere(weights).tolist()
-        ]
+        )
 
     @property
     def parameters(self) -> dict[str, Any]:
         n, sources, weights = self.nodes, self.encoding.sources, self._weights()
-        nodes = self.node_parameters
+        nodes = self._node_table()
         shared = {"dt": self.encoding.options["dt"], "inputs": self.reads.tolist()}
         if not self.encoding.products:
-            return shared | {"w": weights, "c": nodes["c"], "tau": 1 / nodes["bg"]}
+            tau = np.minimum(1 / nodes["bg"], LARGEST)  # which float32 may round it past
+            return shared | {"w": weights, "c": nodes["c"], "tau": tau}
         phi = np.zeros((2 * n, sources, sources))
         phi[:, *np.triu_indices(sources)] = weights[:, sources:]
         w = weights[:, :sources]
         return shared | nodes | {"w": w[:n], "wg": w[n:], "phi": phi[:n], "phig": phi[n:]}
 
 
-class FullyConnected(FlatEncoding):
+class FullyConnected(FixedOptions, FlatEncoding):
     """What CiTRuS and the CTRNN share."""
 
     brain = flat_brain(dense.update, dense.decode)
     controller = FullController
+    fixed = ("nodes", "size", "sources", "sums")
     products: ClassVar[bool]
-    ranges: ClassVar[dict[str, float]]
+    #: The defaults.
+    ranges: ClassVar[Mapping[str, float]]
     #: Whether the genes are the parameters themselves.
     by_hand: ClassVar[bool] = False
 
@@ -85,10 +90,10 @@ class FullyConnected(FlatEncoding):
                 raise ValueError(f"inputs must list elements of the observation, not {inputs!r}")
             inputs = [checks.whole("an element of inputs", k, 0, last) for k in inputs]
         self.options |= {"nodes": n, "inputs": inputs}
-        self.elements = np.arange(last + 1) if inputs is None else np.array(inputs, np.int64)
+        self._elements = np.arange(last + 1) if inputs is None else np.array(inputs, np.int64)
 
         #: The nodes and the inputs.
-        self.sources = sources = n + len(self.elements)
+        self.sources = sources = n + len(self._elements)
         self.sums = 2 * n if self.products else n
         self._pairs = sources * (sources + 3) // 2 if self.products else sources
         if self.sums * self._pairs > MAX_WEIGHTS:
@@ -114,11 +119,17 @@ class FullyConnected(FlatEncoding):
             **spans,
         )
 
+    @property
+    def elements(self) -> np.ndarray:
+        """The elements of the flat observation that are sources."""
+        return read_only(self._elements)
+
     def workspace(self, length: int) -> Workspace:
         blocks = -(-self.sums // dense.BLOCK)
         weights = np.zeros((blocks, self._pairs, dense.BLOCK), np.float32)
-        net = np.zeros(1, SIZES), np.zeros(self.nodes, NODE), weights, self.elements, np.zeros(6)
-        return Workspace(net, len(self.elements), int(self.params["memory"]))
+        elements = self._elements.copy()
+        net = np.zeros(1, SIZES), np.zeros(self.nodes, NODE), weights, elements, np.zeros(6)
+        return Workspace(net, len(elements), int(self.params["memory"]))
 
 
 class CiTRuS(FullyConnected):
@@ -134,7 +145,7 @@ class CiTRuS(FullyConnected):
 
     name = "citrus"
     products = True
-    ranges = RANGES | {"product_range": 2.0}  # phi; weight_range is for w
+    ranges = MappingProxyType(RANGES | {"product_range": 2.0})  # phi; weight_range is for w
 
     @staticmethod
     def from_parameters(
@@ -151,13 +162,15 @@ class CiTRuS(FullyConnected):
         adds that much of z_j z_k to node i's I, and so does `phi[i, k, j]`. They are 0 by default.
         `a`, `b`, `c`, `ag`, `bg` and `cg` are one number or n; by default `a` and `bg` are 1.
         """
+        given = respelt("parameter", given, ["w", "wg", "phi", "phig", *NAMES])
         n = options.count_nodes(nodes, given, env)
         encoding = ExplicitCiTRuS(env, nodes=n, inputs=inputs, dt=dt)
         s, (j, k) = encoding.sources, np.triu_indices(encoding.sources)
         w = np.vstack([parameter(name, given.pop(name, 0), (n, s)) for name in ("w", "wg")])
         phi = np.vstack([parameter(x, given.pop(x, 0), (n, s, s)) for x in ("phi", "phig")])
         weights = np.hstack([w, phi[:, j, k] + phi[:, k, j] * (j != k)])
-        return encoding.build(np.concatenate([options.node_table(n, given), weights.T], axis=None))
+        table = options.node_table(n, given, gated=bool(weights[n:].any()))
+        return encoding.build(np.concatenate([table, weights.T], axis=None))
 
 
 class CTRNN(FullyConnected):
@@ -166,9 +179,10 @@ class CTRNN(FullyConnected):
 
     name = "ctrnn"
     products = False
-    ranges = {name: RANGES[name] for name in ("dt", "weight_range", "bias_range")} | {
-        "max_tau": 10.0  # tau is log-uniform from 1 to this
-    }
+    ranges = MappingProxyType(
+        {name: RANGES[name] for name in ("dt", "weight_range", "bias_range")}
+        | {"max_tau": 10.0}  # tau is log-uniform from 1 to this
+    )
 
     @staticmethod
     def from_parameters(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -10,21 +11,24 @@ import numpy as np
 from animatgym import checks
 from animatgym.controllers.base import HasSpaces
 from animatgym.controllers.citrus.nodes import LARGEST, NAMES
+from animatgym.controllers.fixed import respelt
 from animatgym.controllers.spaces import Actions
 
 MAX_NODES = 10_000
 MAX_WEIGHTS = 2_000_000
 
 #: The time step, and what a gene in -1..1 spans. All are ours.
-RANGES = {
-    "dt": 1.0,
-    "weight_range": 16.0,  # a weight is in -16..16
-    "bias_range": 4.0,  # c and cg
-    "scale_range": 2.0,  # a
-    "offset_range": 0.25,  # b
-    "max_gated_rate": 1.0,  # ag is in 0..1
-    "max_base_rate": 0.5,  # bg is in 0..0.5, and exactly 0 for half of its gene's range
-}
+RANGES = MappingProxyType(
+    {
+        "dt": 1.0,
+        "weight_range": 16.0,  # a weight is in -16..16
+        "bias_range": 4.0,  # c and cg
+        "scale_range": 2.0,  # a
+        "offset_range": 0.25,  # b
+        "max_gated_rate": 1.0,  # ag is in 0..1
+        "max_base_rate": 0.5,  # bg is in 0..0.5, and exactly 0 for half of its gene's range
+    }
+)
 
 #: A node that is set by hand is by default a CTRNN's, with a time constant of 1.
 PLAIN_NODE = {"a": 1.0, "b": 0.0, "c": 0.0, "ag": 0.0, "bg": 1.0, "cg": 0.0}
@@ -32,8 +36,8 @@ PLAIN_NODE = {"a": 1.0, "b": 0.0, "c": 0.0, "ag": 0.0, "bg": 1.0, "cg": 0.0}
 
 def checked_ranges(defaults: Mapping[str, float], given: Mapping[str, Any]) -> dict[str, float]:
     return dict(defaults) | {
-        checks.one_of("option", name, defaults): checks.real(name, value, 1 / LARGEST, LARGEST)
-        for name, value in given.items()
+        name: checks.real(name, value, 1 / LARGEST, LARGEST)
+        for name, value in respelt("option", given, defaults).items()
     }
 
 
@@ -63,13 +67,14 @@ def parameter(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
     return np.broadcast_to(array, shape).astype(float)
 
 
-def node_table(n: int, given: Mapping[str, Any]) -> np.ndarray:
-    """(n, 6): the nodes' parameters in the order of NAMES."""
-    for name in given:
-        checks.one_of("parameter", name, NAMES)
+def node_table(n: int, given: Mapping[str, Any], *, gated: bool) -> np.ndarray:
+    """(n, 6): the nodes' parameters in the order of NAMES. `gated`: some link goes to an Ig."""
+    given = respelt("parameter", given, NAMES)
     named = {name: parameter(name, v, (n,)) for name, v in (PLAIN_NODE | dict(given)).items()}
     if min(named["ag"].min(), named["bg"].min()) < 0:
         raise ValueError("ag and bg must be 0 or more, since a rate is never negative")
+    if "ag" not in given and (gated or named["cg"].any()):
+        raise ValueError("cg and the weights into an Ig have no effect while ag is 0: give ag")
     return np.column_stack([named[name] for name in NAMES])
 
 

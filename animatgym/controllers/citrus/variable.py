@@ -14,7 +14,8 @@ from animatgym.controllers.citrus import mutation, options, sparse
 from animatgym.controllers.citrus.controller import TERMS, CiTRuSController, Link
 from animatgym.controllers.citrus.nodes import LARGEST
 from animatgym.controllers.citrus.options import MAX_NODES, MAX_WEIGHTS, RANGES
-from animatgym.controllers.citrus.sparse import INPUT_0, ONE, ROW, TO_I
+from animatgym.controllers.citrus.sparse import INPUT_0, KIND, ONE, ROW, TO_I, TO_IG
+from animatgym.controllers.fixed import FixedOptions
 from animatgym.controllers.kernels import Brain, KernelEncoding, Workspace
 from animatgym.lanes import record
 from animatgym.lanes.random import stream
@@ -27,18 +28,18 @@ def _name(source: float) -> str:
 
 class VariableController(CiTRuSController):
     @property
-    def links(self) -> list[Link]:
-        return [
+    def links(self) -> tuple[Link, ...]:
+        return tuple(
             Link(_name(first), _name(second), int(target), TERMS[int(kind) - TO_I], weight)
             for kind, first, second, target, weight, _, _ in self.genome[self.nodes :].tolist()
-        ]
+        )
 
     @property
     def parameters(self) -> dict[str, Any]:
-        return {"dt": self.encoding.options["dt"], **self.node_parameters, "links": self.links}
+        return {"dt": self.encoding.options["dt"], **self._node_table(), "links": list(self.links)}
 
 
-class VariableCiTRuS(KernelEncoding):
+class VariableCiTRuS(FixedOptions, KernelEncoding):
     """CiTRuS with any number of nodes and of phi links. The first nodes are the motors.
 
     A genome is an array (nodes + links, 7) of the parameters themselves; `sparse` has its layout.
@@ -60,6 +61,7 @@ class VariableCiTRuS(KernelEncoding):
     name = "variable-citrus"
     brain = Brain(sparse.decode, sparse.update, mutation.mutate)
     controller = VariableController
+    fixed = ("nodes", "links")
     ranges = RANGES
 
     def __init__(
@@ -136,24 +138,23 @@ class VariableCiTRuS(KernelEncoding):
         """
         n = options.count_nodes(nodes, given, env)
         encoding = VariableCiTRuS(env, nodes=n, dt=dt)
-        table = np.pad(options.node_table(n, given), ((0, 0), (1, 0)))
         if not isinstance(links, Iterable):
             raise ValueError(f"links must be a list of links, not {links!r}")
         rows = np.reshape([encoding._row(link) for link in links], (-1, ROW))
-        return encoding.build(np.vstack([table, rows]))
+        table = options.node_table(n, given, gated=bool((rows[:, KIND] == TO_IG).any()))
+        return encoding.build(np.vstack([np.pad(table, ((0, 0), (1, 0))), rows]))
 
     @staticmethod
     def from_full(policy: CiTRuSController) -> VariableController:
-        """A fully connected CiTRuS or a CTRNN in the variable form. It acts exactly the same."""
+        """A fully connected CiTRuS or a CTRNN in the variable form. It acts exactly the same, and
+        its encoding keeps the options that the two forms share."""
         if not isinstance(policy, CiTRuSController):
             raise ValueError(f"only a CiTRuS or CTRNN policy converts, not {type(policy).__name__}")
-        return VariableCiTRuS.from_parameters(
-            policy.encoding,
-            nodes=policy.nodes,
-            links=policy.links,
-            dt=policy.encoding.options["dt"],
-            **policy.node_parameters,
-        )
+        env, old = policy.encoding, policy.encoding.options
+        named: dict[str, Any] = {"links": policy.links, **policy.node_parameters}
+        converted = VariableCiTRuS.from_parameters(env, **named)
+        shared = {name: old[name] for name in converted.encoding.options if name in old}
+        return VariableCiTRuS(env, **shared).build(converted.genome)
 
     def _row(self, link: Any) -> list[float]:
         if not (isinstance(link, Sequence) and len(link) == len(Link._fields)):
