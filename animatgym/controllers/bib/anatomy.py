@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from animatgym.checks import real, whole
 from animatgym.controllers.bib.cones import find_links
 from animatgym.controllers.bib.cppn import CPPN, grid
+from animatgym.controllers.fixed import read_only
 
 INTERNEURON, SENSOR, MOTOR = 0, 1, 2
 
@@ -30,18 +31,44 @@ class Cones(NamedTuple):
     @property
     def radii(self) -> np.ndarray:
         """The radius of each base."""
-        return self.lengths * np.tan(np.radians(self.angles))
+        return read_only(self.lengths * np.tan(np.radians(self.angles)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Anatomy:
-    """A grown brain. Its length is its number of neurons, sensors and motors included."""
+    """A grown brain. Its length is its number of neurons, sensors and motors included.
+
+    It is read-only, since the links and any `Brain` would not follow an edit.
+    """
 
     positions: np.ndarray  # (n, 3) in -1..1
     kinds: np.ndarray  # (n,) INTERNEURON, SENSOR or MOTOR
     axons: Cones
     dendrites: Cones
     links: np.ndarray  # (m, 2) int32: the axon's neuron, then the dendrite's
+
+    def __post_init__(self) -> None:
+        kinds, links = np.asarray(self.kinds), np.asarray(self.links)
+        if links.size == 0:
+            links = np.empty((0, 2), np.int32)
+        if kinds.dtype.kind not in "iu" or ((kinds < INTERNEURON) | (kinds > MOTOR)).any():
+            raise ValueError("an anatomy's kinds are INTERNEURON, SENSOR or MOTOR")
+        pairs = links.dtype.kind in "iu" and links.shape[1:] == (2,)
+        if not pairs or (links.size and not 0 <= links.min() <= links.max() < len(kinds)):
+            raise ValueError(f"an anatomy's links are pairs of neurons in 0..{len(kinds) - 1}")
+        if {len(x) for x in (self.positions, *self.axons, *self.dendrites)} != {len(kinds)}:
+            raise ValueError("an anatomy needs a position and two cones for each neuron")
+        vars(self).update(
+            positions=read_only(self.positions),
+            kinds=read_only(kinds),
+            axons=Cones(*map(read_only, self.axons)),
+            dendrites=Cones(*map(read_only, self.dendrites)),
+            links=read_only(links),
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Through the constructor, or a copy's arrays would be writable.
+        return type(self), (self.positions, self.kinds, self.axons, self.dendrites, self.links)
 
     @property
     def normals(self) -> np.ndarray:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import graphlib
 from collections.abc import Callable, Iterable, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,7 +73,8 @@ class CPPN:
     """A feed-forward network from `INPUTS` to `OUTPUTS`: the genome of a Brain in a Box.
 
     `links` are (source, target, weight), by name. `nodes` gives a `Node` for each hidden gene, and
-    for each output that is not the plain sum of its inputs.
+    for each output that is not the plain sum of its inputs. Both are read-only: to change one,
+    make a new CPPN from an edited copy.
     """
 
     def __init__(
@@ -80,11 +82,11 @@ class CPPN:
     ) -> None:
         links, given = list(links), dict.fromkeys(OUTPUTS, Node()) | dict(nodes or {})
         whole("a CPPN's number of nodes and links", len(links) + len(given), 0, MAX_GENES)
-        self.nodes = {name: _checked(name, Node(*node)) for name, node in given.items()}
-        self.links = tuple((a, b, real("a link's weight", w, -1e9, 1e9)) for a, b, w in links)
+        self._nodes = {name: _checked(name, Node(*node)) for name, node in given.items()}
+        self._links = tuple((a, b, real("a link's weight", w, -1e9, 1e9)) for a, b, w in links)
         self._inputs: dict[str, dict[str, float]] = {name: {} for name in self.nodes}
         for source, target, weight in self.links:
-            if target not in self.nodes or (source not in self.nodes and source not in INPUTS):
+            if target not in self._nodes or (source not in self._nodes and source not in INPUTS):
                 raise ValueError(
                     f"the link {source!r} -> {target!r} must lead from one of {', '.join(INPUTS)} "
                     f"or a node, to a node: one in `nodes`, or one of {', '.join(OUTPUTS)}"
@@ -94,9 +96,17 @@ class CPPN:
             self._inputs[target][source] = weight
         try:
             order = graphlib.TopologicalSorter(self._inputs).static_order()
-            self._order = [name for name in order if name in self.nodes]
+            self._order = [name for name in order if name in self._nodes]
         except graphlib.CycleError as error:
             raise ValueError(f"a CPPN is feed-forward: break the cycle {error.args[1]}") from None
+
+    @property
+    def links(self) -> tuple[tuple[str, str, float], ...]:
+        return self._links
+
+    @property
+    def nodes(self) -> Mapping[str, Node]:
+        return MappingProxyType(self._nodes)
 
     @classmethod
     def from_neat(cls, genome: Any) -> CPPN:
@@ -128,7 +138,7 @@ class CPPN:
             values = dict(zip(INPUTS, inputs, strict=True))
             with np.errstate(all="ignore"):
                 for name in self._order:
-                    activation, bias, response, aggregation = self.nodes[name]
+                    activation, bias, response, aggregation = self._nodes[name]
                     terms = [values[source] * w for source, w in self._inputs[name].items()]
                     terms = terms or [np.full_like(x, aggregation == "product")]
                     total = AGGREGATIONS[aggregation](terms)
