@@ -1,6 +1,5 @@
 import gc
 import os
-import signal
 import subprocess
 import sys
 import textwrap
@@ -90,21 +89,30 @@ def test_advance_equals_brian2s_run_and_they_can_take_turns():
     np.testing.assert_equal(*results)
 
 
-def test_an_object_with_another_clock_is_refused():
-    brain, _ = driven()
-    brain.network.add(brian2().NetworkOperation(lambda: None))
-    with pytest.raises(ValueError, match=r"clock=brain\.clock"):
-        brain.advance(1)
+@pytest.mark.parametrize("imported_by", ["animatgym", "the user"])
+def test_ctrl_c_is_an_exception(imported_by):
+    """In a process of its own, as the handler must be Python's from before brian2 is imported. A
+    background job inherits SIGINT as ignored."""
+    script = f"""
+        import signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if {imported_by == "the user"}:
+            import brian2
+        from animatgym.controllers.bib import CPPN, Brain, grow
 
-
-def test_ctrl_c_is_an_exception():
-    brain, _ = driven()
-    ctrl_c = brian2().NetworkOperation(
-        lambda: signal.raise_signal(signal.SIGINT), clock=brain.clock
-    )
-    brain.network.add(ctrl_c)
-    with pytest.raises(KeyboardInterrupt):
-        brain.advance(100)
+        brains = [Brain(grow(CPPN({LINKS}), 2)) for _ in range(2)]
+        import brian2
+        for brain, clock in zip(brains, [brains[0].clock, brian2.defaultclock]):
+            ctrl_c = lambda: signal.raise_signal(signal.SIGINT)
+            brain.network.add(brian2.NetworkOperation(ctrl_c, clock=clock))
+            try:
+                brain.advance(100)
+            except KeyboardInterrupt:
+                print("interrupted at", brain.network.t_)
+    """
+    command = [sys.executable, "-c", textwrap.dedent(script)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.stdout == "interrupted at 0.0\n" * 2, done.stderr
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
-"""brian2, imported without its changes to the process."""
+"""brian2, imported without its changes to the process, and used apart from the user's settings."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import gc
 import importlib
@@ -10,11 +11,24 @@ import signal
 import sys
 import threading
 import warnings
+from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 #: brian2 keeps its names and caches in globals, so only one thread at a time builds a network.
 LOCK = threading.RLock()
 _built = 0
+
+#: The preferences that can change what a network does. The code target stays the user's choice.
+PREFERENCES = {
+    "core.default_float_dtype": np.float64,
+    "core.default_integer_dtype": np.int32,
+    "core.stop_on_keyboard_interrupt": False,
+    "codegen.loop_invariant_optimisations": True,
+    "codegen.string_expression_target": "numpy",
+    "legacy.refractory_timing": False,
+}
 
 
 @functools.cache
@@ -39,6 +53,24 @@ def brian2() -> Any:
             sys.excepthook = excepthook
             if warnings.showwarning is not showwarning:
                 logging.captureWarnings(False)
+
+
+@contextlib.contextmanager
+def own_settings() -> Iterator[None]:
+    """Meanwhile brian2 has its runtime device and `PREFERENCES`, whatever the user has chosen."""
+    preferences = brian2().prefs.prefs
+    # `set_device` would reset the user's device on the way back.
+    devices: Any = sys.modules["brian2.devices.device"]
+    with LOCK:
+        device = devices.active_device
+        theirs = {name: preferences[name] for name in PREFERENCES}
+        devices.active_device = devices.runtime_device
+        preferences.update(PREFERENCES)
+        try:
+            yield
+        finally:
+            devices.active_device = device
+            preferences.update(theirs)
 
 
 def code_class() -> Any:

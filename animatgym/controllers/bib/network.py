@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import inspect
 import re
-from collections.abc import Callable, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from animatgym.checks import one_of, real, whole
+from animatgym.controllers.bib import episode
 from animatgym.controllers.bib.anatomy import SENSOR, Anatomy
-from animatgym.controllers.bib.brian import LOCK, brian2, code_class, make_room
+from animatgym.controllers.bib.brian import brian2, code_class, make_room, own_settings
+from animatgym.controllers.fixed import Fixed, read_only
 
 #: The neurons and links of all the brains in one network.
 MAX_SIZE = 50_000_000
@@ -39,8 +44,10 @@ class Neuron(NamedTuple):
                     f"the neuron's {name} must be up to 10,000 characters of brian2 equations, "
                     f"with no quotes, brackets, attributes or leading underscores, not {text!r:.80}"
                 )
-        one_of("integration method", self.method, METHODS)
-        return self._replace(refractory=real("refractory", self.refractory, 0, 1e4))
+        return self._replace(
+            method=one_of("integration method", self.method, METHODS),
+            refractory=real("refractory", self.refractory, 0, 1e4),
+        )
 
 
 NOT_ARITHMETIC = re.compile(r"[^\w\s+\-*/%()<>=!:;,.#]|\b_|\.\s*(?!e[-+]?\d)[a-z_]", re.A | re.I)
@@ -54,7 +61,7 @@ class Spikes(NamedTuple):
     neurons: np.ndarray  # numbers in the anatomy
 
 
-class Brain:
+class Brain(Fixed):
     """One anatomy, or several side by side, as a brian2 network with steps of 1 ms.
 
     `network` is the `brian2.Network`. `sensors` is a NeuronGroup whose members fire regularly at
@@ -62,6 +69,12 @@ class Brain:
     with a `spike_count` each. A group is None if it would be empty. `sensor_ids` and `neuron_ids`
     give each member's number in the anatomy, counting on through the anatomies in turn.
     """
+
+    fixed = (
+        *("network", "clock", "sensors", "neurons", "synapses"),
+        *("sensor_ids", "neuron_ids", "owners"),
+    )
+    remedy = "change the objects in its network, or make a new Brain"
 
     def __init__(self, anatomy: Anatomy | Sequence[Anatomy], neuron: Neuron = LEAKY) -> None:
         anatomies = [anatomy] if isinstance(anatomy, Anatomy) else anatomy
@@ -72,23 +85,24 @@ class Brain:
         starts = np.cumsum([0, *sizes[:-1]], dtype=np.int32)
         links = np.concatenate([one.links + at for one, at in zip(anatomies, starts, strict=True)])
         is_sensor = np.concatenate([one.kinds for one in anatomies]) == SENSOR
-        self.sensor_ids, self.neuron_ids = np.flatnonzero(is_sensor), np.flatnonzero(~is_sensor)
+        self.sensor_ids = read_only(np.flatnonzero(is_sensor))
+        self.neuron_ids = read_only(np.flatnonzero(~is_sensor))
         #: For each neuron, the anatomy that it belongs to.
-        self.owners = np.repeat(np.arange(len(sizes)), sizes)
-        #: The `brian2.Synapses` "sensory" and "internal", where there are any.
-        self.synapses: dict[str, Any] = {}
-        self.sensors: Any = None
-        self.neurons: Any = None
-        self._prepared: list[Any] | None = None
+        self.owners = read_only(np.repeat(np.arange(len(sizes)), sizes))
+        self._count = len(sizes)
+        self._monitors: list[Any] = []
 
         neuron = neuron.checked()
         b2 = brian2()
-        with LOCK:
+        with own_settings():
+            from animatgym.controllers.bib.stepping import Network  # which needs brian2
+
             make_room(size)
             self.clock = b2.Clock(b2.ms, name="bib_clock")
+            self.network = Network(self.clock)
             try:
                 self._build(neuron, is_sensor, links)
-                self._prepare()
+                self.network.advance(0, {})
             except Exception as error:
                 if neuron == LEAKY or isinstance(error, MemoryError):
                     raise
@@ -96,15 +110,16 @@ class Brain:
                     part._network = self.network.id  # or brian2 warns that it was never used
                 cause = " ".join(str(error.__cause__ or error).split())
                 raise ValueError(f"brian2 refuses the neuron's equations: {cause}") from error
-        self._start = self.state()
 
     def _build(self, neuron: Neuron, is_sensor: np.ndarray, links: np.ndarray) -> None:
-        b2 = brian2()
-        self.network = b2.Network(name="bib")
+        from animatgym.controllers.bib.groups import NeuronGroup, Synapses  # which needs brian2
+
         # Fixed names give the same generated code for every brain, so brian2's caches hold.
-        shared = {"clock": self.clock, "codeobj_class": code_class(), "namespace": {}}
+        shared = {"clock": self.clock, "codeobj_class": code_class()}
+        sensors: Any = None
+        neurons: Any = None
         if len(self.sensor_ids):
-            self.sensors = b2.NeuronGroup(
+            sensors = NeuronGroup(
                 len(self.sensor_ids),
                 "dphase/dt = rate : 1 \n rate : Hz",
                 threshold="phase > 1 - 1e-9",  # five times 0.2 must count as 1
@@ -113,83 +128,68 @@ class Brain:
                 name="sensors",
                 **shared,
             )
-            self.network.add(self.sensors)
+            self.network.add(sensors)
         if len(self.neuron_ids):
-            self.neurons = b2.NeuronGroup(
+            neurons = NeuronGroup(
                 len(self.neuron_ids),
                 f"{neuron.model} \n spike_count : integer",
                 threshold=neuron.threshold,
                 reset=f"{neuron.reset}\nspike_count += 1",
-                refractory=neuron.refractory * b2.ms,
+                refractory=neuron.refractory * brian2().ms,
                 method=neuron.method,
                 name="neurons",
                 **shared,
             )
-            self.network.add(self.neurons)
+            self.network.add(neurons)
             for statement in filter(str.strip, re.split("[;\n]", neuron.initial)):
                 name, _, value = map(str.strip, statement.partition("="))
-                one_of("variable in the neuron's initial", name, self.neurons.equations.names)
-                self.neurons.state(name).set_item(slice(None), value, namespace={})
+                name = one_of("variable in the neuron's initial", name, neurons.equations.names)
+                neurons.state(name).set_item(slice(None), value, namespace={})
+        self.sensors, self.neurons = sensors, neurons
 
         index = np.where(is_sensor, np.cumsum(is_sensor), np.cumsum(~is_sensor)) - 1
         links = links[~is_sensor[links[:, 1]]]
         sensory = is_sensor[links[:, 0]]
-        pathways = ("sensory", self.sensors, sensory), ("internal", self.neurons, ~sensory)
+        pathways = ("sensory", sensors, sensory), ("internal", neurons, ~sensory)
+        synapses = {}
         for name, source, which in pathways:
             if which.any():
-                made = b2.Synapses(
-                    source, self.neurons, on_pre=neuron.on_spike, name=name, **shared
-                )
-                made.connect(i=index[links[which, 0]], j=index[links[which, 1]])
-                self.synapses[name] = made
+                made = Synapses(source, neurons, on_pre=neuron.on_spike, name=name, **shared)
+                made.connect(i=index[links[which, 0]], j=index[links[which, 1]], namespace={})
+                synapses[name] = made
                 self.network.add(made)
-
-    def _prepare(self) -> list[Any]:
-        """The objects that a step runs, in order, with their code generated."""
-        objects = [part for part in self.network.sorted_objects if part.active]
-        if objects != self._prepared:
-            with LOCK:
-                self.network._clocks = {part.clock for part in objects}
-                self.network.before_run({})
-            self._prepared = objects
-        return objects
+        #: The `brian2.Synapses` "sensory" and "internal", where there are any.
+        self.synapses: Mapping[str, Any] = MappingProxyType(synapses)
 
     def advance(self, milliseconds: int) -> None:
-        """Do what `network.run` does, but without its 0.1 s of preparation at every call.
+        """Do what `network.run` does, but prepare only if the network has been changed.
 
-        Monitors that have been added to the network take part. Ctrl-C raises KeyboardInterrupt.
+        That saves 0.1 s at every call, unless an object has a clock other than `clock`.
+        Ctrl-C raises KeyboardInterrupt.
         """
         steps = whole("milliseconds", milliseconds, 0, 10**9)
-        objects = self._prepare()
-        if any(part.clock is not self.clock for part in objects):
-            raise ValueError("an added object has its own clock: give it clock=brain.clock")
-        b2 = brian2()
-        jobs = []
-        for part in objects:
-            plain = type(part).run is b2.BrianObject.run
-            # Calling through brian2's weak proxies takes as long as a small brain's arithmetic.
-            jobs += [code.__call__ for code in part.code_objects] if plain else [part.run]
-        step, time = (self.clock.variables[name].get_value() for name in ("timestep", "t"))
-        dt = self.clock.dt_
-        for now in range(step[0] + 1, step[0] + 1 + steps):
-            for job in jobs:
-                job()
-            step[0], time[0] = now, now * dt
-        self.network.t_ = float(time[0])
+        # As in brian2, code that the user has added may use the caller's names.
+        caller: Any = inspect.currentframe().f_back  # type: ignore[union-attr]
+        self.network.advance(steps, ChainMap(caller.f_locals, caller.f_globals))
 
     def record(self) -> Callable[[], Spikes]:
-        """Start to monitor all spikes. The function that comes back gives those so far."""
-        with LOCK:
-            monitors = [
-                (brian2().SpikeMonitor(group, codeobj_class=code_class()), ids)
-                for group, ids in self._groups()
-            ]
-        self.network.add([monitor for monitor, _ in monitors])
-        self._prepare()
+        """Start to monitor all spikes. The function that comes back gives the episode's so far."""
+        monitors = []
+        for group, ids in self._groups():
+            with own_settings():
+                monitor = brian2().SpikeMonitor(
+                    group, codeobj_class=code_class(), name=f"bib_spikes_{len(self._monitors)}"
+                )
+            self.network.add(monitor)
+            monitor._network = self.network.id  # or brian2 may warn that it was never used
+            self._monitors.append(monitor)
+            monitors.append((monitor, ids))
 
         def so_far() -> Spikes:
-            times = np.concatenate([[], *(np.rint(1000 * m.t_[:]) for m, _ in monitors)])
-            neurons = np.concatenate([[], *(ids[m.i[:]] for m, ids in monitors)]).astype(int)
+            seconds = np.concatenate([[], *(m.variables["t"].get_value() for m, _ in monitors)])
+            times = np.round(1000 * seconds, 6)
+            fired = (ids[m.variables["i"].get_value()] for m, ids in monitors)
+            neurons = np.concatenate([[], *fired]).astype(int)
             order = np.lexsort((neurons, times))
             return Spikes(times[order], neurons[order])
 
@@ -199,31 +199,83 @@ class Brain:
         both = (self.sensors, self.sensor_ids), (self.neurons, self.neuron_ids)
         return [(group, ids) for group, ids in both if group is not None]
 
-    def _variables(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """brian2's own array for each variable, and the neurons that it is about."""
-        return {
-            f"{group.name}.{name}": (group.variables[name].get_value(), ids)
-            for group, ids in self._groups()
-            for name in group.equations.diff_eq_names | group.equations.parameter_names
-            if not group.variables[name].scalar
-        }
+    def _pathways(self) -> list[Any]:
+        kind = brian2().synapses.synapses.SynapticPathway
+        return [part for part in self.network.parts() if isinstance(part, kind)]
 
     def state(self) -> dict[str, np.ndarray]:
-        """A copy of the time and of every neuron's variables."""
-        state = {name: values.copy() for name, (values, _) in self._variables().items()}
-        return state | {"timestep": self.clock.variables["timestep"].get_value().copy()}
+        """A copy of the time, of every variable of the neurons and synapses with the value that
+        `reset` would give it, and of the spikes under way."""
+        variables = self.network.variables()
+        starts = self.network.start.edited(variables, midway=False)
+        state = {"time": np.array(self.network.t_)}
+        for key, variable in variables.items():
+            state[key] = variable.values.copy()
+            state[f"{key} at the start"] = starts[key].copy()
+        return state | {f"{one.name} queue": episode.queued(one) for one in self._pathways()}
 
-    def restore(self, state: dict[str, np.ndarray]) -> None:
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
         """Go on from a `state` of this brain or of an equal one."""
-        for name, (values, _) in self._variables().items():
-            values[:] = state[name]
-        self.network.t_ = float(state["timestep"][0] * self.clock.dt_)
-        self.clock.variables["timestep"].set_value(state["timestep"])
-        self.clock.variables["t"].set_value(self.network.t_)
+        present, variables = self.state(), self.network.variables()
+        unlike = sorted(present.keys() ^ state.keys())
+        unlike = unlike or [key for key in variables if state[key].shape != present[key].shape]
+        if unlike:
+            raise ValueError(f"this state is of another network: the two differ in {unlike[0]}")
+        for key, variable in variables.items():
+            variable.values[:] = state[key]
+            self.network.start.values[key] = state[f"{key} at the start"].copy()
+        for pathway in self._pathways():
+            episode.enqueue(pathway, state[f"{pathway.name} queue"])
+        self.network.start.leave(variables)
+        self._set_time(float(state["time"]))
 
     def reset(self, mask: np.ndarray | None = None) -> None:
-        """Go back to the start; or do so only in the anatomies of `mask`, and keep the time."""
+        """Undo all that running has changed, and keep what the user has set. With a `mask`, do so
+        only in its anatomies, and keep the time."""
+        chosen = np.ones(self._count, bool) if mask is None else np.asarray(mask, bool)
+        if chosen.shape != (self._count,):
+            raise ValueError(f"mask must have shape ({self._count},), not {chosen.shape}")
         if mask is None:
-            return self.restore(self._start)
-        for name, (values, ids) in self._variables().items():
-            np.copyto(values, self._start[name], where=mask[self.owners[ids]])
+            self._set_time(0.0)
+        variables, start = self.network.variables(), self.network.start
+        start.take_edits(variables, midway=False)
+        for key, variable in variables.items():
+            values = start.values[key]
+            if variable.name in ("lastspike", "lastupdate"):
+                values = values + self.network.t_  # the episode starts now
+            where = chosen.all() if variable.array.scalar else self._among(chosen, variable.group)
+            np.copyto(variable.values, values, where=where)
+        start.leave(variables)
+        for pathway in self._pathways():
+            if len(spikes := episode.queued(pathway)):
+                forgotten = np.broadcast_to(self._among(chosen, pathway), len(pathway.synapses))
+                episode.enqueue(pathway, spikes[~forgotten[spikes[:, 1]]])
+
+    def _among(self, chosen: np.ndarray, group: Any) -> np.ndarray:
+        """Which members of a group are in the chosen anatomies. An added group is in all."""
+        if chosen.all():
+            return np.array(True)
+        for own, ids in self._groups():
+            if group.id == own.id:
+                return chosen[self.owners[ids]]
+        # A synapse goes with the neuron that it reaches, or else with the one that it leaves.
+        synapses = vars(group).get("synapses", group)
+        for end, numbers in (("target", "_synaptic_post"), ("source", "_synaptic_pre")):
+            if numbers in synapses.variables:
+                part = getattr(synapses, end)
+                among = self._among(chosen, getattr(part, "source", part))  # of a subgroup
+                if among.ndim:
+                    return among[synapses.variables[numbers].get_value()]
+        return np.array(False)
+
+    def _set_time(self, seconds: float) -> None:
+        self.network.t_ = seconds
+        self.clock.variables["timestep"].set_value(round(seconds / self.clock.dt_))
+        self.clock.variables["t"].set_value(seconds)
+        for part in self.network.parts():
+            if isinstance(part, brian2().SpikeGeneratorGroup):
+                part._spikes_changed = True  # so that it finds its place again
+        for monitor in self._monitors:
+            earlier = int(np.searchsorted(monitor.variables["t"].get_value(), seconds - 1e-9))
+            monitor.resize(earlier)
+            monitor.variables["N"].set_value(earlier)
