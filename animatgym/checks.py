@@ -12,7 +12,10 @@ T = TypeVar("T")
 
 def whole(name: str, value: Any, low: int, high: int) -> int:
     """`value` as an int in low..high."""
+    if type(value) is int and low <= value <= high:
+        return value
     integral = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    integral |= isinstance(value, float) and value.is_integer() and abs(value) <= 2**53  # as 1e6
     if not (integral and low <= value <= high):
         raise ValueError(f"{name} must be a whole number in {low:,}..{high:,}, not {value!r}")
     return int(value)

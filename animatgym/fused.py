@@ -131,7 +131,7 @@ def fuse(env: gym.Env, encoding: Encoding) -> Pair | None:
     if overrides(encoding, KernelEncoding, "build_many") or not (found := bare(env)):
         return None
     ours, theirs = encoding.action_space, env.action_space
-    if ours is not theirs and not (ours == theirs and _within(encoding.actions.table, found[0])):
+    if not ((ours is theirs or ours == theirs) and _within(encoding.actions.table, found[0])):
         return None
     if not isinstance(encoding.observation_space, gym.spaces.Box):
         return None
@@ -140,7 +140,8 @@ def fuse(env: gym.Env, encoding: Encoding) -> Pair | None:
 
 def _within(table: np.ndarray, env: KernelEnv) -> bool:
     """Spaces count as equal when their bounds are close, but the env would clip the difference."""
-    return bool((env.box[0] <= table["least"]).all() and (table["most"] <= env.box[1]).all())
+    bounds = zip(table["least"].tolist(), table["most"].tolist(), *env.box.tolist(), strict=True)
+    return all(low <= least and most <= high for least, most, low, high in bounds)
 
 
 @functools.cache

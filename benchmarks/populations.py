@@ -33,12 +33,24 @@ VECTOR_ENVS = {
 }
 
 
-class NumPyMLP:
-    """Our MLP for a whole population: one float32 matrix product for each layer, with the scales
-    folded into the weights."""
+class NumPyNetwork:
+    """A whole population at once in float32, with the scales folded into the weights."""
 
     def __init__(self, encoding, genomes, trials):
-        self.shape, self.layers, first = (len(genomes), trials, -1), [], 0
+        self.shape = len(genomes), trials, -1
+        self.high = getattr(encoding.action_space, "high", [None])[0]
+
+    def action(self, outputs):
+        outputs = outputs.reshape(-1, outputs.shape[-1])
+        if self.high is None:
+            return (outputs[:, 1] > outputs[:, 0]).astype(int)  # CartPole has two choices
+        return outputs if self.high == 1 else outputs * self.high
+
+
+class NumPyMLP(NumPyNetwork):
+    def __init__(self, encoding, genomes, trials):
+        super().__init__(encoding, genomes, trials)
+        self.layers, first = [], 0
         widths = [encoding.observations.size, *encoding.options["hidden"], encoding.actions.size]
         for inputs, units in itertools.pairwise(widths):
             genes = genomes[:, first : first + (inputs + 1) * units].reshape(-1, inputs + 1, units)
@@ -46,20 +58,46 @@ class NumPyMLP:
             scale = encoding.observations.scale[:, None] if first == 0 else 1
             self.layers.append((genes[:, 1:] * scale, genes[:, :1].repeat(trials, axis=1)))
             first += (inputs + 1) * units
-        self.high = getattr(encoding.action_space, "high", [None])[0]
 
     def act(self, observations):
-        x = observations.reshape(self.shape)
-        for weights, biases in self.layers:
-            if weights is not self.layers[0][0]:
-                np.tanh(x, out=x)
-            x = x @ weights
-            x += biases
-        x = x.reshape(len(observations), -1)
-        if self.high is None:
-            return (x[:, 1] > x[:, 0]).astype(int)  # CartPole has two choices
-        np.minimum(np.maximum(x, -1, out=x), 1, out=x)
-        return x if self.high == 1 else x * self.high
+        (first, hidden_biases), (second, biases) = self.layers
+        x = observations.reshape(self.shape) @ first
+        x += hidden_biases
+        x = np.tanh(x, out=x) @ second
+        x += biases
+        if self.high is not None:
+            np.minimum(np.maximum(x, -1, out=x), 1, out=x)
+        return self.action(x)
+
+
+class NumPyCTRNN(NumPyNetwork):
+    """With u = (y + c) / 2, the logistic of y + c is (tanh u + 1) / 2, and an output is tanh u."""
+
+    def __init__(self, encoding, genomes, trials):
+        super().__init__(encoding, genomes, trials)
+        n, options, self.outputs = encoding.nodes, encoding.options, encoding.actions.size
+        c = genomes[:, None, 0 : 2 * n : 2] * options["bias_range"]
+        tau = options["max_tau"] ** ((genomes[:, None, 1 : 2 * n : 2] + 1) / 2)
+        share = 1 - np.exp(-options["dt"] / tau)
+        w = genomes[:, 2 * n :].reshape(len(genomes), -1, n) * options["weight_range"] * share / 2
+        self.recurrent = np.float32(w[:, :n] / 2)
+        self.sensory = np.float32(w[:, n:] * encoding.observations.scale[:, None])
+        bias = share * c / 2 + w[:, :n].sum(axis=1, keepdims=True) / 2
+        self.bias, self.keep, self.u = (
+            np.float32(x).repeat(trials, axis=1) for x in (bias, 1 - share, c / 2)
+        )
+        self.z = np.tanh(self.u)
+
+    def act(self, observations):
+        self.u *= self.keep
+        self.u += self.bias
+        self.u += observations.reshape(self.shape) @ self.sensory
+        self.u += self.z @ self.recurrent
+        self.z = np.tanh(self.u)
+        return self.action(self.z[..., : self.outputs])
+
+
+PEERS = {"mlp": NumPyMLP, "ctrnn": NumPyCTRNN}
 
 
 def by_hand(envs, network, seed):
@@ -94,10 +132,10 @@ def share_outside(job):
     return 100 * (1 - inside / whole)
 
 
-def on_vector_env(label, copies, trials):
+def on_vector_env(label, name, copies, trials):
     id, make, usual, target = VECTOR_ENVS[label]
     task = ag.Task(id, vector_env=make, trials=trials)
-    encoding, envs = task.encoding("mlp"), make(copies)
+    encoding, envs = task.encoding(name), make(copies)
     genomes = np.random.default_rng(0).uniform(-1, 1, (copies // trials, encoding.size))
     seed = {RETINA: np.tile(task.seeds(0), len(genomes)), "CartPole-v1": 0}.get(id)
 
@@ -105,15 +143,20 @@ def on_vector_env(label, copies, trials):
         return ag.evaluate(task, encoding, genomes)
 
     def theirs():
-        return by_hand(envs, NumPyMLP(encoding, genomes, trials), seed).reshape(-1, trials).mean(1)
+        return (
+            by_hand(envs, PEERS[name](encoding, genomes, trials), seed).reshape(-1, trials).mean(1)
+        )
 
     if seed is not None:  # EnvPool's `reset` takes none
         assert np.median(abs(ours() - theirs())) < 0.02
-    what = f"{label}, {len(genomes):,} MLPs x {trials}"
+    what = f"{label}, {len(genomes):,} {name.upper()}s x {trials}"
     rates = [len(genomes) / time for time in seconds(ours, theirs, rounds=9)]
     yield Row(what, rates[0], "evaluations/s", "NumPy", rates[1], target if trials == usual else 1)
     timed = ag.Task(id, vector_env=lambda n: Timed(make(n)), trials=trials)
     share = share_outside(lambda: ours(timed))
+    if id == RETINA and trials == usual:
+        bound = rates[0] / (1 - share / 100)
+        yield Row("the same, if only the env took time", bound, "evaluations/s", "NumPy", rates[1])
     yield Row(
         "the same, outside the env's `step`", share, "%", target=25 if trials == usual else None
     )
@@ -201,7 +244,8 @@ def measure():
     rows = []
     for copies in (64, 1024):
         for label, (_, _, usual, _) in VECTOR_ENVS.items():
-            rows += [*on_vector_env(label, copies, usual), *on_vector_env(label, copies, 1)]
+            for name, trials in (("ctrnn", usual), ("mlp", usual), ("mlp", 1)):
+                rows += on_vector_env(label, name, copies, trials)
         rows.append(users_encoding(copies))
         rows += [on_python_env(id, copies) for id in ("Pendulum-v1", "CartPole-v1")]
     return rows

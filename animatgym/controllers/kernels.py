@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from animatgym.controllers.base import (
     POPULATION_BYTES,
@@ -24,6 +25,8 @@ from animatgym.lanes import Kernel, Params, compiled
 from animatgym.lanes.memory import ROW_BYTES
 from animatgym.lanes.random import stream
 from animatgym.overrides import overrides
+
+_FLOAT = np.dtype(np.float32)
 
 
 class Brain(NamedTuple):
@@ -269,6 +272,8 @@ class KernelPopulation(Population):
         self._networks = Networks(encoding, *encoding.pack([run[0] for run in runs]), whole=False)
         self._networks.arrange(counts)
         self.nodes = np.repeat(self._networks.nodes, counts)
+        flat = isinstance(encoding.observation_space, Box)
+        self._flat_shape = (len(self.genome), encoding.observations.size) if flat else None
 
     @property
     def running(self) -> np.ndarray:  # type: ignore[override]
@@ -278,4 +283,8 @@ class KernelPopulation(Population):
         self._networks.reset(mask)
 
     def act(self, observation: Any) -> Any:
-        return self.encoding.actions.batch(self._networks.act(self.rows(observation)))
+        # The usual batch is already as the kernels take it.
+        ready = type(observation) is np.ndarray and observation.shape == self._flat_shape
+        if not (ready and observation.dtype is _FLOAT and observation.flags.c_contiguous):
+            observation = self.rows(observation)
+        return self.encoding.actions.batch(self._networks.act(observation))

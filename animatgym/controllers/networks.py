@@ -72,7 +72,8 @@ class Networks:
         nets = self.nets
         if mixed:
             nets = (aligned(len(blocks), nets[0].shape[1]),)
-            nets[0][self._places, :, self._lanes] = self.nets[0][owners]
+            padded = np.resize(owners, (len(blocks), WIDTH))
+            nets[0][:] = self.nets[0][padded].transpose(0, 2, 1)
 
         self.running = np.ones(len(owners), bool)
         self._memory = aligned(len(blocks), self._height)
@@ -118,10 +119,8 @@ class Networks:
 
     def act(self, observations: np.ndarray) -> np.ndarray:
         """The values of an action for each flat observation, in an array that is used again."""
-        # The types never change, and numba takes longer to work them out than to act.
         if not (act := self._calls.get(observations.dtype)):
-            types = numba.typeof(self._wiring), numba.typeof(observations.copy())
-            act = self._calls[observations.dtype] = self._actor.compile(types)
+            act = self._calls[observations.dtype] = _entry(self._actor, self._wiring, observations)
         if not act(self._wiring, observations):
             missing = np.isnan(observations)
             for row in np.flatnonzero(missing.any(axis=1) & self.running):
@@ -130,6 +129,18 @@ class Networks:
                     raise BadObservation("the observation contains NaN")
             act(self._wiring, np.where(missing, 0, observations))
         return self._values
+
+
+_entries: dict[Any, Kernel] = {}
+
+
+def _entry(actor: Any, wiring: Any, observations: np.ndarray) -> Kernel:
+    """The compiled code for these types, which numba takes far longer to work out than to act."""
+    arrays = wiring[0], *wiring[1], wiring[-1], observations  # the others' types never vary
+    key = actor, *((array.dtype, array.ndim) for array in arrays)
+    if key not in _entries:
+        _entries[key] = actor.compile((numba.typeof(wiring), numba.typeof(observations.copy())))
+    return _entries[key]
 
 
 def _stack(array: np.ndarray, count: int) -> np.ndarray:

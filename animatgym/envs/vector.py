@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import numbers
 from collections.abc import Sequence
 from typing import Any, TypeGuard
@@ -67,8 +68,7 @@ class KernelVectorEnv(VectorEnv):
         self.metadata = {**env.metadata, "autoreset_mode": self.autoreset_mode}
         self.single_observation_space = env.observation_space
         self.single_action_space = env.action_space
-        self.observation_space = batch_space(env.observation_space, self.num_envs)
-        self.action_space = batch_space(env.action_space, self.num_envs)
+        self._action_shape = (self.num_envs, *(env.action_space.shape or ()))
         self._limit = MAX_STEPS
         if max_episode_steps is not None:
             self._limit = checks.whole("max_episode_steps", max_episode_steps, 1, 2**63)
@@ -80,8 +80,17 @@ class KernelVectorEnv(VectorEnv):
         self._ended, self._waiting = np.zeros(lanes, bool), False
         #: The boxed parameters of the present episodes, each with the envs that have them.
         self._groups: list[tuple[np.ndarray, np.ndarray]] = []
-        self._blank: Any = (self.observation_space.shape, self.observation_space.dtype)
+        self._blank: Any = ((self.num_envs, *env._blank[0]), env._blank[1])
         self._bind()
+
+    # Made only when asked for, since they take longer than a short episode of every env.
+    @functools.cached_property
+    def observation_space(self) -> gym.Space:  # type: ignore[override]
+        return batch_space(self.single_observation_space, self.num_envs)
+
+    @functools.cached_property
+    def action_space(self) -> gym.Space:  # type: ignore[override]
+        return batch_space(self.single_action_space, self.num_envs)
 
     def _bind(self) -> None:
         env = self._env
@@ -217,10 +226,8 @@ class KernelVectorEnv(VectorEnv):
         if self._waiting and mode is AutoresetMode.DISABLED:
             raise gym.error.ResetNeeded("some envs have ended: reset them with a reset_mask")
         values = np.array(actions, np.float32, order="C")
-        if values.shape != self.action_space.shape:
-            raise ValueError(
-                f"the actions have shape {values.shape}, not {self.action_space.shape}"
-            )
+        if values.shape != self._action_shape:
+            raise ValueError(f"the actions have shape {values.shape}, not {self._action_shape}")
         if env.discrete and not (
             np.asarray(actions).dtype.kind in "iu"
             and env._box[0, 0] <= values.min()

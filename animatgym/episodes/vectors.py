@@ -45,6 +45,7 @@ class Vectors(World):
         core = self._envs.unwrapped
         mode = getattr(core, "autoreset_mode", None) or self._envs.metadata.get("autoreset_mode")
         self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+        self._by_hand = self._mode is AutoresetMode.DISABLED
         try:
             return self._checked(self._seeded(seeds)[0])
         except Exception as error:
@@ -69,31 +70,29 @@ class Vectors(World):
         try:
             observations, rewards, terminated, truncated, infos = self._envs.step(actions)
             last = infos.get("final_info", infos)
+            none = self._none
             results = (
-                self._by_copy("rewards", rewards, float),
-                self._by_copy("terminations", terminated, bool),
-                self._by_copy("truncations", truncated, bool),
-                self._by_copy("successes", last.get("is_success", self._none), bool),
+                np.asarray(rewards, float),
+                np.asarray(terminated, bool),
+                np.asarray(truncated, bool),
+                np.asarray(last.get("is_success", none), bool),
             )
+            for values in results:
+                if values.shape != none.shape:
+                    raise _wrong_shape(results, none.shape)
             ended = _tally(*results, self._running, self._ended, self.returns, self.successes)
             if ended < 0:
                 raise ValueError("a reward is NaN or infinite")
             self.left -= ended
             if ended and self.measures:
                 self._measure(last)
-            if self._mode is AutoresetMode.DISABLED and self.left:
+            if self._by_hand and self.left:
                 over = results[1] | results[2]
                 if over.any():
                     self._envs.reset(options={"reset_mask": over})
             return self._checked(observations)
         except Exception as error:
             raise blamed(self.name, "in step", error) from error
-
-    def _by_copy(self, what: str, values: Any, dtype: type) -> np.ndarray:
-        values = np.asarray(values, dtype)
-        if values.shape != self._none.shape:
-            raise ValueError(f"the {what} have shape {values.shape}, not {self._none.shape}")
-        return values
 
     def _checked(self, observations: Any) -> Any:
         for path, shape in self._shapes:
@@ -124,6 +123,12 @@ class Vectors(World):
         envs, self._envs = self._envs, None
         if envs is not None:
             envs.close()
+
+
+def _wrong_shape(results: Sequence[np.ndarray], shape: tuple[int, ...]) -> ValueError:
+    names = "rewards", "terminations", "truncations", "successes"
+    wrong = [(name, x.shape) for name, x in zip(names, results, strict=True) if x.shape != shape]
+    return ValueError("the {} have shape {}, not {}".format(*wrong[0], shape))
 
 
 @compiled

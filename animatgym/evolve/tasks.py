@@ -107,7 +107,11 @@ class Task:
         source, id, entry = vars(self).get("_source", (None, None, ()))
         now = _registered(id)
         if source is None or len(now) != len(entry) or not all(map(operator.is_, now, entry)):
-            make = functools.partial(_make, self.env, self.wrappers, dict(self.env_options))
+            # The loop has checks of its own, and Gymnasium's take as long as a short episode.
+            options = {"disable_env_checker": True} if isinstance(self.env, str) else {}
+            make = functools.partial(
+                _make, self.env, self.wrappers, options | dict(self.env_options)
+            )
             source = Source(make, self.vector_env, self.copies)
             core = source.example.unwrapped
             built_in = type(core).__module__.startswith("animatgym.")
