@@ -6,7 +6,7 @@ from animatgym.controllers.store import load
 from animatgym.episodes import EnvError, rollout
 from animatgym.evolve import Task, evaluate, get_task, normalize, score
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Controller",

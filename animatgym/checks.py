@@ -57,3 +57,13 @@ def call(function: Callable[..., T], /, *arguments: Any, **options: Any) -> T:
         for option in options:
             exactly("option", option, [parameter.name for parameter in parameters])
     return function(*arguments, **options)
+
+
+def defaults(kind: Any, skipped: type = object) -> dict[str, Any]:
+    """The default of each argument of a function, or of the constructors of a class."""
+    functions = [kind]
+    if isinstance(kind, type):
+        bases = [base for base in kind.__mro__[::-1] if base not in (object, skipped)]
+        functions = [vars(base)["__init__"] for base in bases if "__init__" in vars(base)]
+    parameters = (p for f in functions for p in inspect.signature(f).parameters.values())
+    return {p.name: p.default for p in parameters if p.default is not p.empty}

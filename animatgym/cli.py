@@ -1,8 +1,6 @@
 """The `animatgym` command."""
 
-import ast
 import dataclasses
-import json
 import shlex
 import sys
 import time
@@ -15,14 +13,17 @@ import typer
 from typer import Argument, Option
 
 import animatgym as ag
-from animatgym import checks
+from animatgym import checks, typed
 from animatgym.controllers import ENCODINGS
 from animatgym.controllers.gasnet import VARIANTS
 from animatgym.controllers.store import shipped
 from animatgym.evolve import METHODS, TASKS
+from animatgym.evolve.behaviour import distinct_episodes
 from animatgym.evolve.folders import claimed, latest_folder, new_folder
-from animatgym.evolve.run import BEST, Run, Settings
-from animatgym.evolve.tasks import MAX_TRIALS, task_of
+from animatgym.evolve.named import env_defaults, task_of, with_env_options
+from animatgym.evolve.run import BEST, Run
+from animatgym.evolve.settings import Settings, Setup
+from animatgym.evolve.tasks import MAX_TRIALS
 from animatgym.terminal import polite_stop, progress_bar
 
 app = typer.Typer(
@@ -34,7 +35,6 @@ app = typer.Typer(
 
 Policy = Annotated[str, Argument(help="A policy file, or a name in `animatgym list`.")]
 OtherTask = Annotated[str | None, Option(help="In place of the policy's own task.")]
-Workers = Annotated[int | None, Option(help="Cores to use. Default: all.")]
 EnvOptions = Annotated[list[str] | None, Option(help="NAME=VALUE for the env.")]
 Wrappers = Annotated[
     list[str] | None,
@@ -42,27 +42,41 @@ Wrappers = Annotated[
 ]
 INTERRUPTED = 130
 _USERS_ERRORS = ValueError, OSError, ImportError, MemoryError, BrokenExecutor, gym.error.Error
-_WORDS = {"true": "True", "false": "False", "none": "None", "null": "None"}
 
 
-def _pairs(items: list[str] | None) -> dict[str, Any]:
-    """NAME=VALUE items, where a value is a Python literal or else text."""
-    options = {}
-    for name, equals, text in (item.partition("=") for item in items or ()):
-        if not equals:
-            raise ValueError(f"an option is written NAME=VALUE, not {name!r}")
+def _count(help: str) -> Any:
+    """An option that takes a whole number as people type it."""
+
+    def parse(text: str) -> int:
         try:
-            value = ast.literal_eval(_WORDS.get(text.lower(), text))
-            options[name] = json.loads(json.dumps(value, allow_nan=False))  # as it will be stored
-        except (SyntaxError, TypeError, ValueError):
-            options[name] = text
-    return options
+            return typed.count(text)
+        except ValueError as error:
+            raise typer.BadParameter(str(error)) from None
+
+    return Option(help=help, parser=parse, metavar="N")
+
+
+Workers = Annotated[int | None, _count("Cores to use. Default: all.")]
+
+
+def _policys_task(
+    policy: ag.Controller, task: str | None, options: list[str] | None, wrappers: list[str] | None
+) -> ag.Task:
+    if task is None and ":" in str(policy.task):
+        return task_of(policy)  # which says what to add, and imports nothing
+    defaults = env_defaults(task or str(policy.task))
+    return task_of(policy, task, typed.options(options, defaults), wrappers)
 
 
 def _report_score(task: ag.Task, policy: ag.Controller, trials: int) -> None:
     result = ag.score(task, policy, 1 if task.deterministic else trials)
-    where = "the task's only episode" if task.deterministic else f"{trials:,} unseen trials"
-    meaningful = task.has_success or result.success_rate
+    where = f"{trials:,} unseen trials"
+    if task.deterministic:
+        where = "the task's only episode"
+    elif distinct := distinct_episodes(task.source, task.unseen_seeds(trials)):
+        episodes = f"about {distinct:,} episodes" if distinct > 1 else "one episode"
+        where = f"{trials:,} trials, which repeat {episodes} that evolution can have met too"
+    meaningful = task.has_success or (result.success_rate and not task.declares_no_success)
     rate = f"success rate {result.success_rate:.1%}, " if meaningful else ""
     print(f"On {where}: {rate}mean return {result.mean_return:.4g}")
 
@@ -73,15 +87,16 @@ def evolve(
     controller: Annotated[str | None, Option(help=f"{', '.join(ENCODINGS)}.")] = None,
     variant: Annotated[str | None, Option(help="Which GasNet. Default: gnet.")] = None,
     method: Annotated[
-        str | None, Option(help="racing (the default), grid, or neat for bib.")
+        str | None, Option(help="racing (the default), grid, paper-grid, or neat for bib.")
     ] = None,
-    seed: Annotated[int | None, Option(help="Default: 0.")] = None,
+    seed: Annotated[int | None, _count("Default: 0.")] = None,
     out: Annotated[Path | None, Option(help="Default: a new folder under runs/.")] = None,
     option: Annotated[list[str] | None, Option(help="NAME=VALUE for the controller.")] = None,
     env_option: EnvOptions = None,
     wrapper: Wrappers = None,
-    trials: Annotated[int | None, Option(help="In one evaluation. Default: the task's.")] = None,
-    unseen: Annotated[int, Option(help="Trials that score the result.")] = 1024,
+    trials: Annotated[int | None, _count("In one evaluation. Default: the task's.")] = None,
+    unseen: Annotated[int, _count("Trials that score the result.")] = 1024,
+    threshold: Annotated[float | None, Option(help="The mean return that solves the task.")] = None,
     normalize: Annotated[
         bool, Option("--normalize", help="Measure the observations first, and standardise them.")
     ] = False,
@@ -89,10 +104,10 @@ def evolve(
         bool, Option("--envpool", help="Evolve in EnvPool's version of the env.")
     ] = False,
     evaluations: Annotated[
-        int | None, Option(help="The budget. For racing: 2,000,000, or 20,000 in a Python env.")
+        int | None, _count("The budget. For racing: 2,000,000, or 20,000 in a Python env.")
     ] = None,
     generations: Annotated[
-        int | None, Option(help="The budget. For grid: 10,000. For neat: 50.")
+        int | None, _count("The budget. For grid: 10,000. For neat: 50.")
     ] = None,
     workers: Workers = None,
     resume: Annotated[bool, Option("--resume", help="Continue the run in the folder.")] = False,
@@ -101,20 +116,26 @@ def evolve(
     """Evolve a controller, and write best.json, log.csv and checkpoint.json."""
     if resume and overwrite:
         raise ValueError("give --resume or --overwrite, not both")
-    options = _pairs(option) | ({"variant": variant} if variant else {})
+    env_options = typed.options(env_option, env_defaults(task))
+    kind = with_env_options(task, env_options).encoding_class(controller)
+    defaults = checks.defaults(kind) | dict(getattr(kind, "ranges", {}))
+    options = typed.options(
+        [*(option or ()), *([f"variant={variant}"] if variant else ())], defaults
+    )
     settings = Settings(
-        *(task, controller, method, seed, options, _pairs(env_option), evaluations, generations),
+        *(task, controller, method, seed, options, env_options, evaluations, generations),
         wrappers=wrapper or None,
         trials=trials,
+        threshold=threshold,
         normalize=normalize or None,
         envpool=envpool or None,
     )
     checks.whole("unseen", unseen, 1, MAX_TRIALS)
     if resume:
-        out = out or latest_folder(Run(settings))
+        out = out or latest_folder(Setup.of(settings))
         run = Run.resume(out, settings, workers)
     else:
-        run = Run(settings, workers)
+        run = Run(Setup.of(settings), workers)
         out = out or new_folder(run.settings)
 
     start = time.monotonic()
@@ -138,7 +159,8 @@ def evolve(
         run.save(out)
 
     assert run.last
-    outcome = "Solved" if run.last.solved else "Interrupted" if stop else "Budget spent"
+    solved = "Met the paper's rule" if run.settings.method == "paper-grid" else "Solved"
+    outcome = solved if run.last.solved else "Interrupted" if stop else "Budget spent"
     print(
         f"{outcome} after {run.last.evaluations:,} evaluations ({time.monotonic() - start:.1f} s)."
     )
@@ -148,7 +170,12 @@ def evolve(
     )
     if stop:
         raise typer.Exit(INTERRUPTED)
-    _report_score(dataclasses.replace(run.task, vector_env=None), run.policy(), unseen)
+    scored = (
+        dataclasses.replace(run.settings, envpool=None).make_task()
+        if run.settings.envpool
+        else run.task
+    )
+    _report_score(scored, run.policy(), unseen)
 
 
 @app.command()
@@ -157,11 +184,11 @@ def score(
     task: OtherTask = None,
     env_option: EnvOptions = None,
     wrapper: Wrappers = None,
-    trials: int = 1024,
+    trials: Annotated[int, _count("How many.")] = 1024,
 ) -> None:
     """Run a policy on trials that evolution never saw."""
     loaded = ag.load(policy)
-    _report_score(task_of(loaded, task, _pairs(env_option), wrapper), loaded, trials)
+    _report_score(_policys_task(loaded, task, env_option, wrapper), loaded, trials)
 
 
 @app.command()
@@ -171,14 +198,14 @@ def show(
     env_option: EnvOptions = None,
     wrapper: Wrappers = None,
     out: Annotated[Path, Option(help="A .gif or a .png.")] = Path("policy.gif"),
-    seed: Annotated[int, Option(help="Which episode.")] = 0,
-    steps: Annotated[int | None, Option(help="Stop after this many steps.")] = None,
+    seed: Annotated[int, _count("Which episode.")] = 0,
+    steps: Annotated[int | None, _count("Stop after this many steps.")] = None,
 ) -> None:
     """Draw a policy at work."""
     from animatgym import views
 
     loaded = ag.load(policy)
-    where = task_of(loaded, task, _pairs(env_option), wrapper)
+    where = _policys_task(loaded, task, env_option, wrapper)
     print(f"Saved {views.show(loaded, where, out, seed, steps=steps)}")
 
 
@@ -188,9 +215,7 @@ def bench(
     out: Annotated[Path, Option(help="Results go into OUT/SUITE, and resume from there.")],
     workers: Workers = None,
     scheduler: Annotated[str | None, Option(help="The address of a Dask scheduler.")] = None,
-    runs: Annotated[
-        int | None, Option(help="For each condition. Default: the suite's own.")
-    ] = None,
+    runs: Annotated[int | None, _count("For each condition. Default: the suite's own.")] = None,
 ) -> None:
     """Run a benchmark suite."""
     from animatgym import suite as suites
@@ -205,7 +230,7 @@ def bench(
         )
     for failure in failures:
         print(f"failed: {failure}", file=sys.stderr)
-    print(f"Results are in {out / suite}")
+    print(f"Results are in {out / checks.spelt(suite, suites.SUITES)}")
     if failures:
         raise typer.Exit(1)
 

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+import filelock
+import numpy as np
 
 StrPath = str | os.PathLike[str]
 
 #: The format version that each kind of file is written in. Every earlier one can be read.
-VERSIONS = {"policy": 2, "checkpoint": 2, "plan": 1, "run": 1}
-MAX_BYTES = 512 * 2**20
+VERSIONS = {"policy": 2, "checkpoint": 2, "plan": 1, "run": 2}
+#: The largest file of each kind, to write or to read.
+MAX_BYTES = dict.fromkeys(VERSIONS, 2**29) | {"checkpoint": 2**32}
 
 
 def write_atomically(path: StrPath, content: str | bytes) -> None:
@@ -34,14 +40,58 @@ def write_atomically(path: StrPath, content: str | bytes) -> None:
 def write(path: StrPath, kind: str, data: dict[str, Any]) -> None:
     """Store `data` as an animatgym file of this kind, such as "policy"."""
     document = {"format": f"animatgym {kind}", "version": VERSIONS[kind], **data}
-    write_atomically(path, json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n")
+    try:
+        text = _as_text(document)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"cannot write {path}, which must be JSON data: {error}") from None
+    if len(text) >= MAX_BYTES[kind]:
+        raise ValueError(f"cannot write {path}: it would be over {MAX_BYTES[kind] >> 20:,} MB")
+    write_atomically(path, text + "\n")
+
+
+def _as_text(value: Any) -> str:
+    return json.dumps(value, allow_nan=False, separators=(",", ":"), default=_from_numpy)
+
+
+def _from_numpy(value: Any) -> Any:
+    if not isinstance(value, np.ndarray | np.generic):
+        raise TypeError(f"it holds a {type(value).__name__}")
+    return value.tolist()
+
+
+def as_data(value: Any) -> Any:
+    """The value as it would come back from a file."""
+    return json.loads(_as_text(value))
+
+
+def is_data(value: Any) -> bool:
+    try:
+        _as_text(value)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def locked(folder: Path, user: str) -> Iterator[None]:
+    """Make the folder, and keep every other such user out of it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / ".lock", blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise ValueError(f"another {user} is using {folder}") from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def read(path: StrPath, kind: str) -> dict[str, Any]:
     """What `write` stored, with its `version`. Raises ValueError for any other file."""
     path = Path(path)
-    if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"{path} is not an animatgym {kind}: it is over {MAX_BYTES >> 20} MB")
+    if path.stat().st_size > (limit := MAX_BYTES[kind]):
+        raise ValueError(f"{path} is not an animatgym {kind}: it is over {limit >> 20:,} MB")
     try:
         data = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:

@@ -13,7 +13,7 @@ import numpy as np
 
 import animatgym as ag
 from animatgym.controllers.gasnet import VARIANTS
-from animatgym.evolve import GridGA
+from animatgym.evolve import PaperGridGA
 from benchmarks.common import Row, seconds, table
 
 TASK = ag.get_task("gantry")
@@ -30,8 +30,8 @@ def _job(encoding: ag.Encoding, genomes: Any, workers: int = 1, task: ag.Task = 
     return functools.partial(ag.evaluate, task, encoding, genomes, workers=workers)
 
 
-def _evolved(generations: int) -> GridGA:
-    method = GridGA(TASK, TASK.encoding(), seed=0)
+def _evolved(generations: int) -> PaperGridGA:
+    method = PaperGridGA(TASK, TASK.encoding(), seed=0)
     for _ in itertools.islice(method, generations):
         pass
     return method
@@ -103,7 +103,7 @@ def _whole_ga(start: int, generations: int = 30, rounds: int = 5) -> Row:
     """Every round repeats the same generations. Compiled children are gone before Python can see
     them, so a child of each member of each generation stands in for the genomes that it met."""
     method, rng = _evolved(start), np.random.default_rng(0)
-    copies = [GridGA(TASK, method.encoding, seed=0) for _ in range(rounds + 1)]
+    copies = [PaperGridGA(TASK, method.encoding, seed=0) for _ in range(rounds + 1)]
     for copy in copies:
         copy.restore(method.state())
     children = []

@@ -1,7 +1,26 @@
+import shlex
+import sys
+
 import numpy as np
 import pytest
+
+from animatgym import cli
 
 
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Gives the exit code, the output and the errors of a command, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(command):
+        monkeypatch.setattr(sys, "argv", ["animatgym", *shlex.split(command)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return run

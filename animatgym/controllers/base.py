@@ -5,33 +5,22 @@ from __future__ import annotations
 import copy
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from animatgym.controllers.options import Completing
 from animatgym.controllers.spaces import Actions, HasSpaces, Observations, spaces_of
+from animatgym.fixed import Frozen
 from animatgym.overrides import overrides
 
 Genome = Any
 
 #: The memory that one population may take.
 POPULATION_BYTES = 2**28
-
-
-class Fixed:
-    """An attribute that is set once, because a change could not reach all that follows from it."""
-
-    def __init__(self, remedy: str) -> None:
-        self.remedy = remedy
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __set__(self, instance: Any, value: Any) -> None:  # with no __get__, reading costs nothing
-        if vars(instance).setdefault(self.name, value) is not value:
-            raise AttributeError(f"{self.name} cannot be changed: {self.remedy}")
+_FIXED = "options", "observation_space", "action_space", "observations", "actions"
 
 
 class Trials(NamedTuple):
@@ -43,11 +32,11 @@ class Trials(NamedTuple):
     measures: np.ndarray | None = None  # (n, m, k), if any were asked for
 
 
-class Encoding(ABC):
+class Encoding(metaclass=Completing):
     """How genomes are made, changed, and turned into controllers.
 
-    A subclass passes its keyword options on to this constructor. They must be JSON data, so that
-    `type(self)(env, **self.options)` gives the same encoding when a policy is loaded.
+    Its `options` are the keywords that a subclass passes on to this constructor, and every other
+    argument of the subclass's own. They must be JSON data, since a policy is loaded from them.
     """
 
     #: What the command line and stored policies call this encoding; by default, its class name.
@@ -55,6 +44,8 @@ class Encoding(ABC):
     #: Every subclass that has been imported, by name.
     known: ClassVar[dict[str, type[Encoding]]] = {}
 
+    #: The attributes that a subclass works out from its options, which cannot be assigned later.
+    fixed: ClassVar[tuple[str, ...]] = ()
     #: Roughly what a population's `act` costs however few rows it has. The more that is, the more
     #: copies of a Python env are worth making for it.
     act_seconds: float = 3e-5
@@ -62,6 +53,13 @@ class Encoding(ABC):
     def __init_subclass__(cls) -> None:
         # Never the parent's name, or a stored policy would load as the parent.
         cls.name = vars(cls).get("name", cls.__name__)
+        taken = Encoding.known.get(cls.name)
+        built_in = [kind.__module__.startswith("animatgym.") for kind in (taken or cls, cls)]
+        if taken and built_in == [True, False] and cls.name != cls.__name__:
+            raise ValueError(
+                f"{cls.__name__} cannot have the name {cls.name!r}, under which files load "
+                f"{taken.__name__}: leave it out, as a subclass inherits a task's defaults"
+            )
         # cloudpickle makes an empty stand-in for a class that this process may have already.
         if cls.name not in Encoding.known or set(vars(cls)) - {"__module__", "__doc__", "name"}:
             Encoding.known[cls.name] = cls
@@ -75,6 +73,29 @@ class Encoding(ABC):
         self.observations = Observations(self.observation_space)
         self.actions = Actions(self.action_space)
         self.options = options
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Once it is made, an assignment takes effect and is saved with policies, or raises."""
+        options = vars(self).get("options")
+        if isinstance(options, Frozen) and "_added" in vars(self):
+            compiled = getattr(vars(self).get("params"), "dtype", np.dtype([])).names or ()
+            idle = name in options and (name in compiled or name not in vars(self))
+            if idle or name in self.fixed or (name in _FIXED and name in vars(self)):
+                raise AttributeError(
+                    f"the {name} of a {type(self).__name__} is fixed: make a new encoding with the "
+                    "options that you want"
+                )
+            if name in options:
+                vars(self)["options"] = Frozen({**options, name: value})
+        super().__setattr__(name, value)
+
+    def _finish(self) -> None:
+        """Called when the last subclass's constructor has returned."""
+
+    @classmethod
+    def stored_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The options in a file, as this class takes them now. Override it after changing them."""
+        return dict(options)
 
     @abstractmethod
     def sample(self, rng: np.random.Generator) -> Genome:

@@ -15,12 +15,12 @@ from gymnasium.spaces import Box
 from animatgym.controllers.base import (
     POPULATION_BYTES,
     Controller,
-    Fixed,
     Genome,
     ScalingEncoding,
 )
 from animatgym.controllers.networks import Networks
 from animatgym.controllers.populations import Population
+from animatgym.fixed import Fixed, read_only
 from animatgym.lanes import Kernel, Params, compiled
 from animatgym.lanes.memory import ROW_BYTES
 from animatgym.lanes.random import stream
@@ -71,6 +71,20 @@ class KernelEncoding(ScalingEncoding):
         super().__init_subclass__()
         if "brain" in vars(cls):  # what holds for a parent's kernels need not hold for these
             cls.genome_in_each_lane = vars(cls).get("genome_in_each_lane", False)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("params", "size", "brain", "controller") and "_added" in vars(self):
+            raise AttributeError(f"{name} is fixed: make a new encoding with other options")
+        super().__setattr__(name, value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._finish()
+
+    def _finish(self) -> None:
+        """A write into the parameters would reach neither the policies built so far nor a file."""
+        if "params" in vars(self):
+            vars(self)["params"] = read_only([self.params])[0]
 
     @abstractmethod
     def shape(self, length: int) -> tuple[int, ...]:
@@ -181,19 +195,16 @@ def _breeder(mutate: Kernel) -> Kernel:
     return breed
 
 
-_REBUILD = "build a new policy, with policy.encoding.build(genome)"
-
-
-class KernelController(Controller):
+class KernelController(Fixed, Controller):
     """The network of one genome, with every node, for one episode or a batch of them."""
 
-    encoding: KernelEncoding = Fixed(_REBUILD)  # type: ignore[assignment]
-    genome: Any = Fixed(_REBUILD)
-    nodes: Any = Fixed(_REBUILD)
+    encoding: KernelEncoding
+    fixed = ("encoding", "genome")
+    remedy = "build a new policy, with policy.encoding.build(genome)"
 
     def __init__(self, encoding: KernelEncoding, genome: Genome) -> None:
         genes, offsets = encoding.pack([genome])
-        super().__init__(encoding, _frozen(genes.reshape(encoding.shape(len(genes))).copy()))
+        super().__init__(encoding, read_only(genes.reshape(encoding.shape(len(genes)))))
         self._networks = Networks(encoding, genes, offsets, whole=True)
         self._networks.arrange([1])
         self.nodes = int(self._networks.nodes[0])
@@ -201,7 +212,7 @@ class KernelController(Controller):
         self._batch = False
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, genome=_frozen(np.array(state["genome"])))
+        vars(self).update(state, genome=read_only(state["genome"]))
 
     def __copy__(self) -> KernelController:
         twin = object.__new__(type(self))
@@ -211,22 +222,22 @@ class KernelController(Controller):
     @property
     def net(self) -> tuple[np.ndarray, ...]:
         """The arrays that `decode` filled."""
-        return tuple(_frozen(stack[0]) for stack in self._networks.nets)
+        return tuple(read_only(stack[0], copy=False) for stack in self._networks.nets)
 
     @property
     def reads(self) -> np.ndarray:
         """The elements of the flat observation that it reads."""
-        return _frozen(self._networks.reads[0, : self._networks.sensors[0]])
+        return read_only(self._networks.reads[0, : self._networks.sensors[0]])
 
     @property
     def memory(self) -> np.ndarray:
         """The kernel's memory, to read: (rows,), or (episodes, rows) in a batch."""
         memory = self._networks.memories()
-        return _frozen(memory if self._batch else memory[0])
+        return read_only(memory if self._batch else memory[0])
 
     def reset(self, mask: np.ndarray | None = None) -> None:
         if mask is None:
-            self._episodes = 0
+            vars(self).update(_episodes=0, _batch=False)
         if mask is None or self._episodes:
             self._networks.reset(mask)
 
@@ -236,28 +247,21 @@ class KernelController(Controller):
         count = len(observations)
         if count == 0:
             raise ValueError("the batch of observations is empty")
-        if count != self._episodes:
-            if self._episodes:
+        if count != self._episodes or batch != self._batch:
+            if self._episodes not in (0, count):
                 raise ValueError(
                     f"got {count} observations during {self._episodes} episodes: call reset() first"
                 )
             if count != len(networks.running):
                 networks.arrange([count])
-            self._episodes = count
-        values, self._batch = networks.act(observations), batch
+            vars(self).update(_episodes=count, _batch=batch)  # which is quicker than `Fixed`
+        values = networks.act(observations)
         return encoding.actions.batch(values) if batch else encoding.actions.first(values)
 
     def replicated(self, count: int) -> Controller | None:
         if overrides(self, KernelController, "act", "reset"):
             return None
         return KernelPopulation(self.encoding, [self.genome] * count)
-
-
-def _frozen(array: np.ndarray) -> np.ndarray:
-    """A view that refuses changes, which the network would not follow."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 class KernelPopulation(Population):

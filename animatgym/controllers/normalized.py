@@ -18,7 +18,7 @@ class Normalized(Encoding):
     """Another encoding, under its name and with its genomes. Only Boxes are normalised, since
     that encoding's controllers must still know a choice for what it is."""
 
-    def __init__(self, inner: Encoding, mean: ArrayLike, std: ArrayLike) -> None:
+    def __init__(self, inner: Encoding, mean: ArrayLike, std: ArrayLike, /) -> None:
         super().__init__(inner)
         self.observations = Observations(self.observation_space, mean, std)
         vars(self).update(name=inner.name, options=inner.options, act_seconds=inner.act_seconds)

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import base64
+import json
 from pathlib import Path
 from typing import Any
 
-from animatgym import files
-from animatgym.controllers.base import Controller, Encoding
+import numpy as np
+
+from animatgym import checks, files
+from animatgym.controllers.base import Controller, Encoding, Genome
+from animatgym.controllers.options import remake
 from animatgym.controllers.spaces import Spaces
 from animatgym.controllers.spaces import data as space_data
+from animatgym.overrides import overrides
 
 _SHIPPED = Path(__file__).parents[1] / "policies"
 
@@ -25,6 +31,7 @@ def to_data(policy: Controller) -> dict[str, Any]:
         "action_space": space_data.to_data(encoding.action_space),
         "normalization": encoding.observations.normalization,
         "genome": encoding.to_data(policy.genome),
+        "dtype": policy.genome.dtype.name if _is_plain(encoding, policy.genome) else None,
     }
 
 
@@ -36,12 +43,60 @@ def from_data(data: dict[str, Any]) -> Controller:
     if not (isinstance(task, str | None) and isinstance(notes, dict)):
         raise ValueError("its task must be a name, and its notes a mapping")
     env = Spaces(*(space_data.from_data(data[field]) for field in Spaces._fields))
-    encoding = Encoding.known[name](env, **data["options"])
+    encoding = remake(Encoding.known[name], env, data["options"])
     if data["normalization"] is not None:
         encoding = encoding.normalized(**data["normalization"])
-    policy = encoding.build(encoding.from_data(data["genome"]))
+    genome = encoding.from_data(data["genome"])
+    if data["dtype"] is not None and genome.dtype.kind == "f":  # JSON has one kind of float
+        genome = genome.astype(data["dtype"], casting="same_kind")
+    policy = encoding.build(genome)
     policy.task, policy.notes = task, notes
     return policy
+
+
+def _is_plain(encoding: Encoding, genome: Genome) -> bool:
+    """Whether the genome is an array of numbers that its encoding stores in no way of its own."""
+    inner = getattr(encoding, "inner", encoding)
+    numbers = isinstance(genome, np.ndarray) and genome.dtype.kind in "biuf"
+    return numbers and not overrides(inner, Encoding, "to_data", "from_data")
+
+
+def pack_genome(encoding: Encoding, genome: Genome) -> Any:
+    """A genome for a checkpoint: an array as its bytes, which is exact, small and quick."""
+    if not _is_plain(encoding, genome):
+        return encoding.to_data(genome)
+    text = base64.b64encode(genome.tobytes()).decode()
+    return {"dtype": genome.dtype.str, "shape": list(genome.shape), "base64": text}
+
+
+def unpack_genome(encoding: Encoding, data: Any) -> Genome:
+    if not (isinstance(data, dict) and data.keys() == {"dtype", "shape", "base64"}):
+        return encoding.from_data(data)
+    return (
+        np.frombuffer(base64.b64decode(data["base64"]), data["dtype"]).reshape(data["shape"]).copy()
+    )
+
+
+def check_storable(encoding: Encoding, kept: int) -> None:
+    """Raise a ValueError unless this encoding's policies come back from a file as they were, and
+    a checkpoint has room for so many genomes."""
+    genome = encoding.sample(np.random.default_rng(0))
+    try:
+        size = len(json.dumps(files.as_data(pack_genome(encoding, genome))))
+        stored = files.as_data(to_data(encoding.build(genome)))
+        if files.as_data(to_data(from_data(stored))) != stored:
+            raise ValueError("they come back changed")
+        encoding.mutate(encoding.from_data(stored["genome"]), np.random.default_rng(0))
+    except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"policies of {encoding.name} could not be read back ({error}): its options must be "
+            "JSON data, and genomes that are not arrays need `to_data` and `from_data`"
+        ) from error
+    if size * kept > (limit := files.MAX_BYTES["checkpoint"]):
+        raise ValueError(
+            f"a checkpoint of {kept} such genomes would take over {limit >> 20:,} MB: "
+            "use a smaller network"
+        )
 
 
 def save(policy: Controller, path: files.StrPath) -> None:
@@ -56,6 +111,7 @@ def shipped() -> list[str]:
 def load(path: files.StrPath) -> Controller:
     """The policy that `Controller.save` wrote, or one of `shipped()` by name."""
     if not Path(path).is_file():
+        path = checks.spelt(path, shipped())
         if Path(path).is_dir() and path not in shipped():
             raise ValueError(f"{path} is a folder: a run's policy is {Path(path, 'best.json')}")
         if path not in shipped():
@@ -63,7 +119,7 @@ def load(path: files.StrPath) -> Controller:
         path = _SHIPPED / f"{path}.json"
     data = files.read(path, "policy")
     if data["version"] == 1:
-        data["normalization"] = None
+        data["normalization"] = data["dtype"] = None
     try:
         return from_data(data)
     except KeyError as error:

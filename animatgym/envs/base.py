@@ -14,6 +14,7 @@ from gymnasium import spaces
 from animatgym import checks
 from animatgym.envs.dynamics import Dynamics, episode
 from animatgym.envs.spec import KernelSpec
+from animatgym.fixed import read_only
 from animatgym.lanes import (
     WIDTH,
     Fields,
@@ -40,13 +41,6 @@ for_python = functools.partial(compiled, allocates=False)
 def next_seed(seed: Any) -> Any:
     """The seed of the episode that follows when `reset` gets none; an int or uint64 lanes."""
     return (seed * 6364136223846793005 + 1442695040888963407) & MAX_SEED
-
-
-def read_only(array: np.ndarray) -> np.ndarray:
-    """A view that refuses a write, which would otherwise be lost or unchecked."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 def assigned_by_itself(env: Any) -> bool:
@@ -167,8 +161,8 @@ class KernelEnv(gym.Env):
     def _bind(self) -> None:
         self._reset, _, self._step = _single(self.dynamics, self._blank[1].type)
         # numba is slower to take a read-only array, so `step` keeps the writable ones.
-        self._read_only_elements = read_only(self._elements)
-        self._read_only_box = read_only(self._box)
+        self._read_only_elements = read_only(self._elements, copy=False)
+        self._read_only_box = read_only(self._box, copy=False)
         self._memory = aligned(self.dynamics.state.itemsize // 4 + self._box.shape[1])
 
     def __getstate__(self) -> dict[str, Any]:

@@ -6,8 +6,9 @@ import numpy as np
 from gymnasium import spaces
 
 from animatgym import checks
-from animatgym.envs.base import MAX_STEPS, KernelEnv, read_only
+from animatgym.envs.base import MAX_STEPS, KernelEnv
 from animatgym.envs.dynamics import Dynamics, state
+from animatgym.fixed import read_only
 from animatgym.lanes import Fields, Lanes, Params, Rows, cast, kernel, record, where
 
 # `recent` holds the last 32 outputs, the newest in bit 0, for the picture.

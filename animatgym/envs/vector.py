@@ -14,7 +14,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from animatgym import checks
-from animatgym.envs.base import MAX_SEED, MAX_STEPS, KernelEnv, assigned_by_itself, read_only
+from animatgym.envs.base import MAX_SEED, MAX_STEPS, KernelEnv, assigned_by_itself
 from animatgym.envs.vector_kernels import (
     ENDED,
     FLAGS,
@@ -24,6 +24,7 @@ from animatgym.envs.vector_kernels import (
     TRUNCATED,
     vector_kernels,
 )
+from animatgym.fixed import read_only
 from animatgym.lanes import WIDTH, aligned
 from animatgym.overrides import overrides
 
@@ -300,7 +301,9 @@ class KernelVectorEnv(VectorEnv):
         values = []
         for i in range(self.num_envs):
             env = self.snapshot(i)
-            env._default = read_only(env._default)  # a write into a snapshot's would be lost
+            env._default = read_only(
+                env._default, copy=False
+            )  # a write into a snapshot's would be lost
             values.append(getattr(env, name))
         return tuple(values)
 

@@ -78,10 +78,10 @@ def state(env: gym.Env) -> bytes | None:
     return file.getvalue()
 
 
-def trace(env: gym.Env, seed: int) -> Iterator[tuple[Any, ...]]:
-    """Endless (observation, reward, ended) under random actions, which the seed fixes too."""
+def trace(env: gym.Env, seed: int, action_seed: int | None = None) -> Iterator[tuple[Any, ...]]:
+    """Endless (observation, reward, ended) under random actions, which by default `seed` fixes."""
     actions = copy.deepcopy(env.action_space)
-    actions.seed(seed)
+    actions.seed(seed if action_seed is None else action_seed)
     for episode in itertools.count(seed):
         yield env.reset(seed=episode)[0], 0.0, False
         ended = False

@@ -54,6 +54,8 @@ class Source:
         self.forgets = True
         #: False once another process has failed to repeat an episode.
         self.travels = True
+        #: Whatever else has been worked out about the env, by name.
+        self.found: dict[str, Any] = {}
         #: What an episode took when it was last timed.
         self.episode_seconds = math.inf
 

@@ -2,12 +2,13 @@
 
 from animatgym.evolve.choice import METHODS, default_method
 from animatgym.evolve.evaluation import Score, evaluate, run_trials, score
-from animatgym.evolve.grid import GridGA
+from animatgym.evolve.grid import GridGA, PaperGridGA
 from animatgym.evolve.method import Generation, Method
+from animatgym.evolve.named import TASKS, get_task
 from animatgym.evolve.neat import NEAT
 from animatgym.evolve.normalization import normalize
 from animatgym.evolve.racing import Racing
-from animatgym.evolve.tasks import TASKS, Task, get_task
+from animatgym.evolve.tasks import Task
 
 __all__ = [
     "METHODS",
@@ -16,6 +17,7 @@ __all__ = [
     "Generation",
     "GridGA",
     "Method",
+    "PaperGridGA",
     "Racing",
     "Score",
     "Task",

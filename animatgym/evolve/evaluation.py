@@ -14,9 +14,10 @@ from animatgym.episodes import as_seeds, check_fit, check_measures, episodes
 from animatgym.episodes.loop import by_owner
 from animatgym.evolve import sharing
 from animatgym.evolve import workers as pools
-from animatgym.evolve.tasks import Task, get_task
-from animatgym.lanes import WIDTH, Kernel, compiled
-from animatgym.lanes.compiler import is_kernel
+from animatgym.evolve.fitness import fitnesses
+from animatgym.evolve.named import get_task
+from animatgym.evolve.tasks import Task
+from animatgym.lanes import WIDTH
 
 Genomes = Sequence[Genome] | np.ndarray
 
@@ -112,23 +113,9 @@ def _joined(parts: list[Trials]) -> Trials:
     return Trials(*columns)
 
 
-@functools.cache
-def _for_each_row(function: Kernel) -> Kernel:
-    @compiled
-    def fitnesses(returns: np.ndarray, nodes: np.ndarray, values: np.ndarray) -> None:
-        for i in range(len(values)):
-            values[i] = function(returns[i], nodes[i])
-
-    return fitnesses
-
-
 def fitness(task: Task, result: Trials) -> np.ndarray:
     """The task's fitness for each row of returns."""
-    values = np.empty(len(result.returns))
-    if is_kernel(task.fitness):
-        _for_each_row(task.fitness)(np.ascontiguousarray(result.returns), result.nodes, values)
-    else:
-        values[:] = list(map(task.fitness, result.returns, result.nodes.tolist()))
+    values = fitnesses(task.fitness, result)
     if not np.isfinite(values).all():
         raise ValueError(
             "a fitness is NaN or infinite: check the env's rewards and the task's fitness"
@@ -159,5 +146,6 @@ def score(task: Task | str, policy: Any, trials: int = 1024) -> Score:
         trials: how many.
     """
     task = get_task(task)
-    result = episodes(task.source, policy, task.unseen_seeds(trials))
+    seeds = task.unseen_seeds(trials)
+    result, trials = episodes(task.source, policy, seeds), len(seeds)
     return Score(float(successes(task, result).mean()), float(result.returns.mean()), trials)

@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import filelock
-
-from animatgym.evolve.run import CHECKPOINT, FILES, Run, Settings
+from animatgym import files
+from animatgym.evolve.run import CHECKPOINT, FILES, read_checkpoint, stored_setup
+from animatgym.evolve.settings import Settings, Setup
 
 RUNS = Path("runs")
 
@@ -32,17 +32,14 @@ def new_folder(settings: Settings) -> Path:
     return folder
 
 
-def latest_folder(run: Run) -> Path:
+def latest_folder(setup: Setup) -> Path:
     """The folder under runs/ that last saved a run with these settings, whatever its budget."""
-    paths = RUNS.glob(f"{glob.escape(_name(run.settings))}*/{CHECKPOINT}")
+    settings = setup.settings
+    paths = RUNS.glob(f"{glob.escape(_name(settings))}*/{CHECKPOINT}")
     for path in sorted(paths, key=lambda path: path.stat().st_mtime_ns, reverse=True):
         with contextlib.suppress(ValueError):
-            if (
-                Run.resume(
-                    path.parent, Settings(run.settings.task, wrappers=run.settings.wrappers)
-                ).identity
-                == run.identity
-            ):
+            typed = Settings(settings.task, wrappers=settings.wrappers)
+            if stored_setup(path, read_checkpoint(path), typed).identity == setup.identity:
                 return path.parent
     raise ValueError(f"there is no run to resume with these settings in {RUNS}: give --out")
 
@@ -50,17 +47,9 @@ def latest_folder(run: Run) -> Path:
 @contextlib.contextmanager
 def claimed(folder: Path, *, replace: bool) -> Iterator[None]:
     """Keep other runs out of the folder. Unless `replace`, it must hold no earlier one."""
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / ".lock", blocking=False)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise ValueError(f"another run is using {folder}") from None
-    try:
+    with files.locked(folder, "run"):
         if not replace and any((folder / name).exists() for name in FILES):
             raise ValueError(
                 f"{folder} holds an earlier run: add --resume or --overwrite, or change --out"
             )
         yield
-    finally:
-        lock.release()

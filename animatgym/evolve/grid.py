@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from animatgym import checks
 from animatgym.controllers.base import Encoding, Genome
 from animatgym.controllers.kernels import Brain, KernelEncoding
 from animatgym.envs.dynamics import Dynamics
-from animatgym.episodes import check_fit
 from animatgym.evolve.evaluation import fitness as fitness_of
 from animatgym.evolve.evaluation import run_trials
-from animatgym.evolve.method import Generation, Method
-from animatgym.evolve.tasks import Task, get_task, mean_return
+from animatgym.evolve.fitness import mean_return
+from animatgym.evolve.method import Generation
+from animatgym.evolve.search import Search
+from animatgym.evolve.tasks import Task
 from animatgym.fused import Pair, Stage, trials
 from animatgym.lanes import Kernel, kernel
 from animatgym.lanes.compiler import is_kernel
@@ -31,6 +31,7 @@ SIDE = 10
 CELLS = SIDE * SIDE
 CHAMPION = CELLS  # one more slot, for the best genome so far
 CAP = 10_000  # generations
+TIE = 1e-6  # scores closer than this count as equal
 
 _POOLS = np.array(
     [
@@ -77,7 +78,7 @@ def _algorithm(breed: Any, measure: Any, copy: Any) -> Callable[..., tuple[float
             fitness[cell], solves = measure(world, cell, seed + event * stride)
             best, perfect = max(best, fitness[cell]), perfect + solves
             # Perfect scores differ only by rounding, and a later one is usually more robust.
-            if fitness[cell] >= fitness[CHAMPION] - 1e-6:
+            if fitness[cell] >= fitness[CHAMPION] - TIE:
                 fitness[CHAMPION] = max(fitness[cell], fitness[CHAMPION])
                 copy(world, cell, CHAMPION)
         return best, perfect
@@ -179,12 +180,18 @@ class _Interpreted:
         self.generation = _algorithm(breed, measure, copy)
 
 
-class GridGA(Method):
+class GridGA(Search):
     """Each child meets fresh trials once, and keeps that score. It runs on one core.
 
-    A run is `solved` when, in each of `task.streak` generations in a row, some child solved all
-    its trials. `population` gives 100 genomes to start from, in place of random ones.
+    In a generation in which some child solves all its trials, the fittest goes to the verdict.
+    `best` is the genome that passed it, and until then the one with the highest score so far.
+
+    Args:
+        workers: for the verdict alone.
+        population: 100 genomes to start from, in place of random ones.
     """
+
+    kept = CELLS + 3
 
     def __init__(
         self,
@@ -192,11 +199,11 @@ class GridGA(Method):
         encoding: Encoding,
         *,
         seed: int = 0,
+        workers: int | None = 1,
         population: Sequence[Genome] | None = None,
     ) -> None:
-        self.task, self.encoding = get_task(task), encoding
-        check_fit(self.task.source.spaces, encoding)
-        rng = np.random.default_rng(checks.whole("seed", seed, 0, 2**64 - 1))
+        super().__init__(task, encoding, seed, workers)
+        rng = np.random.default_rng(self.seed)
         self._stream = stream(rng)
         self._first_seed = self.task.fresh_seed(rng)
         if population is None:
@@ -205,6 +212,7 @@ class GridGA(Method):
             raise ValueError(f"the grid takes {CELLS} genomes, not {len(population)}")
         self._fitness = np.full(CELLS + 1, -np.finfo(float).max)
         self._generations = self._streak = 0
+        self._solved = False
         self._place([*population, population[0]])
 
     def _place(self, genomes: list[Genome]) -> None:
@@ -220,43 +228,108 @@ class GridGA(Method):
         else:
             self._runner = _Interpreted(task, self.encoding, threshold, genomes)
 
+    def _genomes(self) -> list[Genome]:
+        return [self._runner.genome(cell) for cell in range(CELLS + 1)]
+
     @property
     def population(self) -> list[Genome]:
-        """The 100 genomes, row by row."""
-        return [self._runner.genome(cell) for cell in range(CELLS)]
+        """A copy of the list of the 100 genomes, row by row."""
+        return self._genomes()[:CELLS]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_runner": self._genomes()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The arrays may be mapped from a file that must not be written.
+        vars(self).update(
+            state, _fitness=np.array(state["_fitness"]), _stream=np.array(state["_stream"])
+        )
+        self._place(state["_runner"])
 
     def __next__(self) -> Generation:
         runner, number, stride = self._runner, self._generations, self.task.stride
         seed = self._first_seed + number * CELLS * stride
+        before = self._fitness.copy()
         best, perfect = runner.generation(
             runner.world, self._fitness, self._stream, seed, stride, number == 0
         )
+        if not np.isfinite(self._fitness).all():
+            raise ValueError(
+                "a fitness is NaN or infinite: check the env's rewards and the task's fitness"
+            )
         self._generations += 1
         self._streak = self._streak + 1 if perfect else 0
+        self._decide(best, before)
         return Generation(
             generation=number,
-            evaluations=self._generations * CELLS,
+            evaluations=self._generations * CELLS + self.judge.evaluations,
             best_fitness=float(best),
             mean_fitness=float(self._fitness[:CELLS].sum()) / CELLS,
-            best=runner.genome(CHAMPION),
-            solved=self._streak >= self.task.streak,
+            best=self._best,
+            solved=self._solved,
             details={"perfect_children": int(perfect)},
         )
 
-    def state(self) -> dict[str, Any]:
-        genomes = [*self.population, self._runner.genome(CHAMPION)]
+    def _decide(self, best: float, before: np.ndarray) -> None:
+        """Set `_best` and `_solved`, given the best child's score and the last generation's."""
+        if self._solved:
+            return
+        self._best = candidate = self._runner.genome(CHAMPION)
+        if self._streak:
+            if best < self._fitness[CHAMPION] - TIE:  # the champion is old, and was lucky
+                new = np.where(self._fitness != before, self._fitness, -np.inf)
+                candidate = self._runner.genome(int(new[:CELLS].argmax()))
+            if self.judge.solves(candidate):
+                self._best, self._solved = candidate, True
+
+    def _state(self) -> dict[str, Any]:
         return {
-            "genomes": [self.encoding.to_data(genome) for genome in genomes],
+            "genomes": list(map(self._pack, self._genomes())),
             "fitness": self._fitness.tolist(),
             "stream": str(self._stream[0]),
+            "first_seed": self._first_seed,
             "generations": self._generations,
             "streak": self._streak,
+            "solved": self._pack(self._best) if self._solved else None,
         }
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def _restore(self, state: dict[str, Any]) -> None:
         if not len(state["genomes"]) == len(state["fitness"]) == CELLS + 1:
             raise ValueError("this is not the state of a grid GA")
-        self._place([self.encoding.from_data(data) for data in state["genomes"]])
+        self._place(list(map(self._unpack, state["genomes"])))
         self._fitness[:] = state["fitness"]
         self._stream[0] = int(state["stream"])
+        self._first_seed = int(state.get("first_seed", self._first_seed))
         self._generations, self._streak = int(state["generations"]), int(state["streak"])
+        solver = self._unpack(state.get("solved"))
+        self._solved = solver is not None
+        self._best = solver if self._solved else self._runner.genome(CHAMPION)
+        if "experiment" not in state and self._generations:
+            self._check_scores()
+
+    def _check_scores(self) -> None:
+        """Format version 1 does not describe its experiment. But the last child is still on the
+        grid, so some genome must repeat its score on that child's trials."""
+        first = self._first_seed + (self._generations * CELLS - 1) * self.task.stride
+        seeds, stored = self.task.seeds_from(first, 1), self._fitness[:CELLS]
+
+        def scores() -> np.ndarray:
+            trials = run_trials(
+                self.task, self.encoding, self.population, seeds, workers=self.workers
+            )
+            return fitness_of(self.task, trials)
+
+        if not np.isclose(now := scores(), stored).any() and (now == scores()).all():
+            raise ValueError("the saved run's scores no longer hold in this task: start a new run")
+
+
+class PaperGridGA(GridGA):
+    """The grid GA with the paper's own rule for success, to repeat the paper's studies.
+
+    Here `solved` says only that, in each of `task.streak` generations in a row, some child solved
+    all its trials. Luck alone can meet that rule.
+    """
+
+    def _decide(self, best: float, before: np.ndarray) -> None:
+        self._best = self._runner.genome(CHAMPION)
+        self._solved = self._streak >= self.task.streak

@@ -17,7 +17,7 @@ class Generation(NamedTuple):
     best_fitness: float  # in this generation
     mean_fitness: float
     best: Genome  # what the method would hand over if it stopped now; it is never changed later
-    solved: bool  # the method's own rule for success has been met
+    solved: bool  # `best` has passed the verdict, on trials that selection never saw
     details: dict[str, float]  # further columns for a log, the same ones in every generation
 
 
@@ -36,4 +36,5 @@ class Method(ABC):
 
     @abstractmethod
     def restore(self, state: dict[str, Any]) -> None:
-        """Make a method with the same arguments continue exactly as the saved one would."""
+        """Continue exactly as the saved method would. Raises a ValueError if that one was for
+        another experiment."""

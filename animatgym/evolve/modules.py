@@ -1,18 +1,24 @@
-"""A user's own modules as they are now, which a worker that imports them afresh has not seen."""
+"""A user's own modules and Gymnasium ids as they are now, which a new worker has not seen."""
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import pickle
 import site
 import sys
 import sysconfig
 import types
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 from numba.core.dispatcher import Dispatcher
+
+from animatgym.episodes import Source
 
 #: More numbers than this are data, which a module loads for itself, and not a constant.
 _MOST_ITEMS = 10_000
@@ -95,3 +101,23 @@ def adopt(constants: Snapshot, code: Snapshot) -> bool:
             if pickle.dumps(own) != pickle.dumps(value):
                 (setattr if isinstance(target, type) else object.__setattr__)(target, member, value)
     return True
+
+
+def registered(source: Source) -> list[EnvSpec]:
+    """What a worker must register to make this env."""
+    used = source.example.unwrapped.spec
+    spec = gym.registry.get(used.id) if used else None
+    if spec is None:
+        return []
+    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+        kind: Any = load_env_creator(spec.entry_point)
+        return [dataclasses.replace(spec, entry_point=kind)]
+    return [spec]
+
+
+def adopt_registry(specs: list[EnvSpec], make: Callable[[], Any]) -> None:
+    """Register these. `make` imports the env's modules, which may register them in their way."""
+    with warnings.catch_warnings(action="ignore"):  # about ids that are registered twice
+        gym.registry.update({spec.id: spec for spec in specs})
+        make()
+    gym.registry.update({spec.id: spec for spec in specs})

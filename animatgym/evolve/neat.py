@@ -9,22 +9,25 @@ import numpy as np
 
 from animatgym import checks
 from animatgym.controllers.bib import BIB, CPPN
-from animatgym.episodes import check_fit
-from animatgym.evolve.evaluation import evaluate
-from animatgym.evolve.method import Generation, Method
-from animatgym.evolve.tasks import Task, get_task
+from animatgym.evolve.evaluation import fitness as fitness_of
+from animatgym.evolve.evaluation import run_trials
+from animatgym.evolve.method import Generation
+from animatgym.evolve.search import Search
+from animatgym.evolve.tasks import Task
 
 
-class NEAT(Method):
+class NEAT(Search):
     """Evolves the CPPNs of a `BIB`. All genomes of a generation meet the same fresh trials.
 
-    A generation's `best` is its fittest genome. Its details are that genome's `neurons` and
-    `axon_width` (the mean half-angle in degrees), their means over the population, and the number
-    of `species`. There is no rule for success, so `solved` is never true.
+    A generation's `best` is its fittest genome, which goes to the verdict if it has solved all its
+    trials; once one has passed, `best` stays that one. The details are the fittest genome's
+    `neurons` and `axon_width` (the mean half-angle in degrees), their means over the population,
+    and the number of `species`.
 
-    `options` are those of `animatgym.controllers.bib.genetics.neat_config`. `workers` changes
-    nothing: a generation is one brian2 network, which runs on one core.
+    `options` are those of `animatgym.controllers.bib.genetics.neat_config`.
     """
+
+    encoding: BIB
 
     def __init__(
         self,
@@ -36,19 +39,44 @@ class NEAT(Method):
         population: int = 100,
         **options: Any,
     ) -> None:
-        import neat
-
         from animatgym.controllers.bib import genetics
 
         if not isinstance(encoding, BIB):
             raise ValueError(f"NEAT evolves only BIB: choose another method for {encoding!r}")
-        config = checks.call(genetics.neat_config, population=population, **options)
-        self.task, self.encoding = get_task(task), encoding
-        check_fit(self.task.source.spaces, encoding)
-        self.seed = checks.whole("seed", seed, 0, 2**64 - 1)
-        self._own_randomness = genetics.own_randomness
+        super().__init__(task, encoding, seed, workers)
+        given = {"population": population, **options}
+        self._options = checks.defaults(genetics.neat_config) | given
+        self._solved = False
+        self._start()
+
+    def _start(self) -> None:
+        import neat
+
+        from animatgym.controllers.bib import genetics
+
+        config = checks.call(genetics.neat_config, **self._options)
+        self._own_randomness, self._draws = genetics.own_randomness, self.seed
         with self._own_randomness(f"{self.seed} start"):
             self._neat = neat.Population(config)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self._options)
+
+    @property
+    def kept(self) -> int:
+        return int(self._options["population"])
+
+    def _refuses(self, name: str, value: Any) -> bool:
+        return name in vars(self).get("_options", ()) or super()._refuses(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_neat": self._state()}  # its counters cannot be pickled
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start()
+        self._restore(state["_neat"])
 
     @property
     def genomes(self) -> list[CPPN]:
@@ -59,8 +87,9 @@ class NEAT(Method):
         number, species = self._neat.generation, len(self._neat.species.species)
         cppns = self.genomes
         choices = min(2**48, self.task.validation_seed // self.task.stride)
-        trials = int(np.random.default_rng([self.seed, number]).integers(choices))
-        fitness = evaluate(self.task, self.encoding, cppns, seed=trials)  # which refuses NaN
+        seeds = self.task.seeds(int(np.random.default_rng([self._draws, number]).integers(choices)))
+        trials = run_trials(self.task, self.encoding, cppns, seeds, workers=self.workers)
+        fitness = fitness_of(self.task, trials)  # which refuses NaN
 
         anatomies = [self.encoding.grow(cppn) for cppn in cppns]
         best = int(fitness.argmax())
@@ -71,24 +100,26 @@ class NEAT(Method):
             "mean_axon_width": float(np.mean([anatomy.axon_width for anatomy in anatomies])),
             "species": species,
         }
+        if not self._solved:
+            self._best = cppns[best]
+            promising = self.judge.promising(trials.returns[best], trials.successes[best])
+            self._solved = promising and self.judge.solves(self._best)
         self._breed(fitness)
-        evaluations, scores = (
-            (number + 1) * len(cppns),
-            (float(fitness[best]), float(fitness.mean())),
-        )
-        return Generation(number, evaluations, *scores, cppns[best], False, details)
+        evaluations = (number + 1) * len(cppns) + self.judge.evaluations
+        scores = float(fitness[best]), float(fitness.mean())
+        return Generation(number, evaluations, *scores, self._best, self._solved, details)
 
     def _breed(self, fitness: np.ndarray) -> None:
         def assign(genomes: list[tuple[int, Any]], config: Any) -> None:
             for (_, genome), value in zip(genomes, fitness.tolist(), strict=True):
                 genome.fitness = value
 
-        before = self.state()
+        before = self._state()
         try:
-            with self._own_randomness(f"{self.seed} {self._neat.generation}"):
+            with self._own_randomness(f"{self._draws} {self._neat.generation}"):
                 self._neat.run(assign, 1)
         except BaseException:  # after Ctrl-C the run can still be saved or continued
-            self.restore(before)
+            self._restore(before)
             raise
         self._neat.reproduction.ancestors.clear()  # it would grow for ever
 
@@ -100,13 +131,16 @@ class NEAT(Method):
             (self._neat.config.genome_config, "node_indexer"),
         ]
 
-    def state(self) -> dict[str, Any]:
+    def _state(self) -> dict[str, Any]:
         keys = []
         for owner, name in self._counters():
             keys.append(key := getattr(owner, name) and next(getattr(owner, name)))
             setattr(owner, name, key and itertools.count(key))  # to look at a count is to use it
         return {
             "generation": self._neat.generation,
+            "seed": self._draws,
+            "best": self._pack(self._best),
+            "solved": self._solved,
             "next_keys": keys,
             "innovations": self._neat.reproduction.innovation_tracker.global_counter,
             "genomes": [
@@ -132,7 +166,7 @@ class NEAT(Method):
             ],
         }
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def _restore(self, state: dict[str, Any]) -> None:
         from neat.species import Species
 
         config = self._neat.config
@@ -150,7 +184,8 @@ class NEAT(Method):
             setattr(owner, name, key and itertools.count(key))
         self._neat.reproduction.innovation_tracker.global_counter = state["innovations"]
         self._neat.population, self._neat.species.species = genomes, all_species
-        self._neat.generation = state["generation"]
+        self._neat.generation, self._draws = state["generation"], state.get("seed", self.seed)
+        self._best, self._solved = self._unpack(state.get("best")), state.get("solved", False)
 
 
 def _genome(config: Any, data: dict[str, Any]) -> Any:

@@ -12,7 +12,8 @@ import numpy as np
 from animatgym.controllers.base import Encoding, Genome
 from animatgym.controllers.spaces import Observations
 from animatgym.episodes import check_fit, step_by_step
-from animatgym.evolve.tasks import Task, get_task
+from animatgym.evolve.named import get_task
+from animatgym.evolve.tasks import Task
 
 #: Random actions are watched for at least this many steps and episodes.
 STEPS, EPISODES = 10_000, 8

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +12,10 @@ import numpy as np
 from animatgym import checks
 from animatgym.controllers.base import Encoding, Genome, Trials
 from animatgym.envs.base import KernelEnv
-from animatgym.episodes import check_fit
-from animatgym.evolve import workers as pools
 from animatgym.evolve.evaluation import fitness, run_trials, successes
-from animatgym.evolve.method import Generation, Method
-from animatgym.evolve.tasks import Task, get_task
+from animatgym.evolve.method import Generation
+from animatgym.evolve.search import Search
+from animatgym.evolve.tasks import Task
 
 WEAKEST, STRONGEST = 0.3, 5.0  # mutation strengths, drawn log-uniformly
 NEARLY = 0.75  # the success rate from which a lineage is polished: more trials, and replay
@@ -56,23 +57,26 @@ class _Heat(NamedTuple):
     """How some genomes did on the same trials."""
 
     fitness: np.ndarray
-    merit: np.ndarray  # the fitness plus the success rate
-    haste: np.ndarray  # the share of the time that successes had left; it adds to the ranking
+    merit: np.ndarray  # the fitness, plus the success rate if the task says that they agree
+    haste: np.ndarray  # likewise, the share of the time that successes had left
+    succeeded: np.ndarray  # by trial
     trials: Trials
 
 
-class Racing(Method):
+class Racing(Search):
     """In each generation, children and parents all meet the same trials; the best sixth of them
     go on to more trials; and the best quarter of those are the next parents.
 
-    `best` is the genome that has done best on the validation trials. The run is `solved` when
-    that one succeeds in a share `goal` of them or, if the task has a threshold, when its mean
-    return is two standard errors above that.
+    `best` is the genome that has done best on the validation trials. Once it does well enough
+    there, the verdict tests it on fresh ones.
 
     Args:
-        population: children in a generation. By default 192, or 48 if trials run as Python.
+        population: children in a generation. By default 192, or 48 if trials are not fused.
         validation: the number of validation trials. By default 4,096, or 128 likewise.
+        goal: the share of trials that must succeed, in a task with no threshold. By default 0.99.
     """
+
+    fixed = (*Search.fixed, "validation")  # merits on other trials could not be compared
 
     def __init__(
         self,
@@ -83,38 +87,64 @@ class Racing(Method):
         workers: int | None = None,
         population: int | None = None,
         validation: int | None = None,
-        goal: float = 0.99,
+        goal: float | None = None,
     ) -> None:
-        self.task, self.encoding, self.workers = get_task(task), encoding, pools.count(workers)
-        check_fit(self.task.source.spaces, encoding)
+        super().__init__(task, encoding, seed, workers)
         self._fast = self.task.source.fused(encoding) is not None
         self._room = MEMORY // getattr(encoding.sample(np.random.default_rng(0)), "nbytes", 1)
         if population is None:
             population = min(192 if self._fast else 48, max(self._room, 12))
         if validation is None:
             validation = 4096 if self._fast else 128
-        self.population = checks.whole("population", population, 12, 10**6)
+        elif self.task.deterministic:
+            raise ValueError("validation has no effect in a deterministic task: leave it out")
+        self.population = population
         self.validation = checks.whole("validation", validation, 1, 10**6)
-        self.goal = checks.real("goal", goal, 0, 1)
-        self._rng = np.random.default_rng(checks.whole("seed", seed, 0, 2**64 - 1))
+        if goal is not None:
+            self.goal = goal
+        self._rng = np.random.default_rng(self.seed)
         self._parents: list[Genome] = []
         self._lineage = _Lineage()
-        self._best: Genome = None
         self._validated = {"merit": -np.inf, "success": 0.0, "solved": False}
         self._counts = {"generations": 0, "evaluations": 0, "restarts": 0}
 
-    def _seeds(self, evaluations: int, first: int | None = None) -> np.ndarray:
-        """The trial seeds of so many evaluations: fresh ones, or those from `first` on."""
-        stride, trials = self.task.stride, self.task.trials
-        if first is None:
-            first = self.task.fresh_seed(self._rng)
-        seeds = np.arange(first, first + evaluations * stride, dtype=np.uint64)
-        return seeds.reshape(evaluations, stride)[:, :trials].ravel()
+    @property
+    def population(self) -> int:
+        return self._population
+
+    @population.setter
+    def population(self, population: int) -> None:
+        self._population = checks.whole("population", population, 12, 10**6)
+
+    @property
+    def goal(self) -> float:
+        return self.judge.goal
+
+    @goal.setter
+    def goal(self, goal: float) -> None:
+        self.judge.set_goal(goal)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        options: dict[str, Any] = {"population": self.population}
+        if not self.task.deterministic:
+            options["validation"] = self.validation
+            options |= {"goal": self.goal} if self.task.threshold is None else {}
+        return options
+
+    @property
+    def kept(self) -> int:
+        return max(self.population // 24, 3) + 2
+
+    def _seeds(self, evaluations: int) -> np.ndarray:
+        """Fresh trial seeds for so many evaluations."""
+        return self.task.seeds_from(self.task.fresh_seed(self._rng), evaluations)
 
     def _meet(self, genomes: list[Genome], seeds: np.ndarray) -> _Heat:
         """Run the evaluations that the seeds make up."""
         task, core = self.task, self.task.example.unwrapped
-        measures = ["step"] if isinstance(core, KernelEnv) and not task.vector_env else []
+        timed = "speed" in task.agrees and isinstance(core, KernelEnv) and not task.vector_env
+        measures = ["step"] if timed else []
         trials = run_trials(
             task, self.encoding, genomes, seeds, workers=self.workers, measures=measures
         )
@@ -124,10 +154,12 @@ class Racing(Method):
             trials.returns.reshape(-1, task.trials), trials.successes, trials.nodes.repeat(each)
         )
         values = fitness(task, rows).reshape(-1, each).mean(axis=1)
-        merit, haste = values + trials.successes.mean(axis=1), np.zeros(len(genomes))
+        succeeded = successes(task, trials)
+        merit = values + succeeded.mean(axis=1) if "success" in task.agrees else values
+        haste = np.zeros(len(genomes))
         if isinstance(core, KernelEnv) and trials.measures is not None:
-            haste = (trials.successes * (1 - trials.measures[..., 0] / core.steps)).mean(axis=1)
-        return _Heat(values, merit, haste, trials)
+            haste = (succeeded * (1 - trials.measures[..., 0] / core.steps)).mean(axis=1)
+        return _Heat(values, merit, haste, succeeded, trials)
 
     def _children(self) -> list[Genome]:
         rng, n = self._rng, self.population
@@ -157,7 +189,9 @@ class Racing(Method):
             final = self._meet(field, seeds)
             rating = rating[finalists] + more * (final.merit + final.haste)
         top = _best_first(rating)[:keep]
-        self._parents, succeeded = [field[i] for i in top], final.trials.successes[top]
+        self._parents, succeeded = [field[i] for i in top], final.succeeded[top]
+        if not self.task.success_agrees:  # then failures must not steer the search
+            succeeded = np.zeros_like(succeeded)
         if lineage.success > NEARLY:
             failed = seeds[~succeeded[:4].all(axis=0)].tolist()
             lineage.failed = (failed + lineage.failed)[:REPLAY]
@@ -169,7 +203,7 @@ class Racing(Method):
         self._counts["generations"] += 1
         return Generation(
             generation=self._counts["generations"] - 1,
-            evaluations=self._counts["evaluations"],
+            evaluations=self._counts["evaluations"] + self.judge.evaluations,
             best_fitness=float(first.fitness.max()),
             mean_fitness=float(first.fitness.mean()),
             best=self._best,
@@ -182,44 +216,46 @@ class Racing(Method):
 
     def _validate(self, genome: Genome, merit: float) -> None:
         """Ever more validation trials, for as long as the genome looks like the best so far."""
-        evaluations = 1 if self.task.deterministic else -(-self.validation // self.task.trials)
-        for share in (8, 1):
-            if merit <= self._validated["merit"]:
+        task, before = self.task, self._validated
+        evaluations = 1 if task.deterministic else -(-self.validation // task.trials)
+        for count in sorted({-(-evaluations // 8), evaluations}):
+            if merit <= before["merit"]:
                 return
-            heat = self._meet(
-                [genome], self._seeds(-(-evaluations // share), self.task.validation_seed)
-            )
+            heat = self._meet([genome], task.seeds_from(task.validation_seed, count))
             merit = float(heat.merit[0])
-        success = float(successes(self.task, heat.trials).mean())
-        solved = success >= self.goal
-        if self.task.threshold is not None:
-            returns = heat.trials.returns[0]
-            solved = returns.mean() - 2 * returns.std() / len(returns) ** 0.5 >= self.task.threshold
-        if (solved, merit) > (self._validated["solved"], self._validated["merit"]):
-            self._best, self._validated = (
-                genome,
-                {"merit": merit, "success": success, "solved": bool(solved)},
-            )
+        better = merit > before["merit"]
+        candidate = (better or task.success_agrees) and self.judge.passes(heat.trials)
+        solved = candidate and self.judge.solves(genome, passed=heat.succeeded.size)
+        if task.success_agrees:
+            better = (solved, merit) > (before["solved"], before["merit"])
+        if better:
+            self._best = genome
+            success = float(heat.succeeded.mean())
+            self._validated = {"merit": merit, "success": success, "solved": solved}
 
-    def state(self) -> dict[str, Any]:
+    def _state(self) -> dict[str, Any]:
         return {
             "rng": self._rng.bit_generator.state,
-            "parents": [self.encoding.to_data(genome) for genome in self._parents],
+            "parents": list(map(self._pack, self._parents)),
             "lineage": dataclasses.asdict(self._lineage),
-            "best": None if self._best is None else self.encoding.to_data(self._best),
+            "best": self._pack(self._best),
             "validated": None if self._best is None else dict(self._validated),
             "counts": dict(self._counts),
         }
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def _restore(self, state: dict[str, Any]) -> None:
         self._rng.bit_generator.state = state["rng"]
-        self._parents = [self.encoding.from_data(data) for data in state["parents"]]
-        self._lineage, self._counts = _Lineage(**state["lineage"]), dict(state["counts"])
-        if state["best"] is not None:
-            self._best, self._validated = (
-                self.encoding.from_data(state["best"]),
-                dict(state["validated"]),
-            )
+        self._parents = list(map(self._unpack, state["parents"]))
+        self._lineage = _Lineage(**copy.deepcopy(state["lineage"]))
+        self._best = self._unpack(state["best"])
+        self._validated = {"merit": -np.inf, "success": 0.0, "solved": False}
+        if "experiment" in state:
+            self._validated.update(state["validated"] or {})
+        elif self._best is not None:  # format version 1 cannot show that its figures still hold
+            self._validate(self._best, np.inf)
+            if not math.isclose(self._validated["merit"], state["validated"]["merit"]):
+                self._lineage = _Lineage()
+        self._counts = dict(state["counts"])
 
 
 def _best_first(merit: np.ndarray) -> np.ndarray:

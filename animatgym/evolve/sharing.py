@@ -12,13 +12,11 @@ import pickle
 import sys
 import threading
 import time
-import warnings
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
 from typing import Any
 
 import cloudpickle
-import gymnasium as gym
 import numpy as np
 
 from animatgym.controllers.base import Encoding, Genome, Trials
@@ -113,10 +111,8 @@ def _prepare(pool: Pool, job: Job, genomes: Sequence[Genome], first: Trials, wor
     source, trial = job.source, job.cut(genomes, range(1))
     if job.encoding.batches:
         source.coexists  # noqa: B018, found once here and not in every worker
-    spec = source.example.unwrapped.spec
-    registered = [gym.registry[spec.id]] if spec and spec.id in gym.registry else []
     try:
-        sent = cloudpickle.dumps(job), cloudpickle.dumps(list(map(portable, registered)))
+        sent = cloudpickle.dumps(job), cloudpickle.dumps(modules.registered(source))
         setup = sys.path, os.getcwd(), modules.snapshot(), *sent, cloudpickle.dumps(trial)
     except Exception:  # whatever anyone's objects raise when they are pickled
         return False
@@ -129,15 +125,6 @@ def _prepare(pool: Pool, job: Job, genomes: Sequence[Genome], first: Trials, wor
                 return True  # no seed fixes its episodes, so there is nothing to compare
         pool.close()  # they may hold an earlier version of the user's code
     return False
-
-
-def portable(spec: Any) -> Any:
-    """A Gymnasium spec that another process can use, even if its class is in the user's script."""
-    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
-        return dataclasses.replace(
-            spec, entry_point=gym.envs.registration.load_env_creator(spec.entry_point)
-        )
-    return spec
 
 
 def _gather(pool: Pool, job: Job, pieces: list[Any], workers: int) -> list[Trials]:
@@ -164,10 +151,7 @@ def _adopt(
     sys.path[:] = path
     os.chdir(folder)
     _job = pickle.loads(job)
-    with warnings.catch_warnings(action="ignore"):  # about ids that are registered twice
-        gym.registry.update({spec.id: spec for spec in pickle.loads(specs)})
-        _job.source.example  # noqa: B018, which imports whatever the env needs
-    gym.registry.update({spec.id: spec for spec in pickle.loads(specs)})
+    modules.adopt_registry(pickle.loads(specs), lambda: _job.source.example)
     if not modules.adopt(*snapshot):
         raise ImportError("this worker has other code")
     return _job.run(*pickle.loads(trial)).returns[0]

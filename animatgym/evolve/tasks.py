@@ -6,7 +6,6 @@ import dataclasses
 import functools
 import inspect
 import operator
-import shlex
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -16,38 +15,57 @@ from gymnasium.vector import VectorEnv
 
 from animatgym import checks
 from animatgym.controllers import ENCODINGS
-from animatgym.controllers.base import Controller, Encoding
+from animatgym.controllers.base import Encoding
+from animatgym.controllers.options import construct
 from animatgym.envs.base import KernelEnv
 from animatgym.episodes import Source, wrappers
-from animatgym.lanes import kernel
+from animatgym.evolve import thresholds
+from animatgym.evolve.fitness import Fitness, mean_return, rises_with_returns
+from animatgym.fixed import Frozen
 
 MAX_TRIALS = 2**20
 
 
-@kernel
-def mean_return(returns: np.ndarray, nodes: int) -> float:
-    total = 0.0
-    for value in returns:
-        total += value
-    return total / len(returns)
+class _FromEnv:
+    """A field of a Task that, unless it is given, follows from the env as that is now."""
+
+    def __init__(self, derive: Callable[[Task], Any]) -> None:
+        self._derive = derive
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __set__(self, task: Task, value: Any) -> None:
+        if value is not self:
+            vars(task)[self._name] = value
+
+    def __get__(self, task: Task | None, owner: type) -> Any:
+        if task is None:
+            return self
+        if self._name in vars(task):
+            return vars(task)[self._name]
+        found = task.source.found
+        if self._name not in found:
+            found[self._name] = self._derive(task)
+        return found[self._name]
+
+    def __repr__(self) -> str:
+        return "<from the env>"
 
 
-@kernel
-def worst_first(returns: np.ndarray, nodes: int) -> float:
-    """Eq. 6: of N trials, the worst has weight N and the best has weight 1."""
-    # A trial's weight is the number of pairs, itself with itself included, that it is worst in.
-    n, total = len(returns), 0.0
-    for i in range(n):
-        pairs = 0.0
-        for j in range(i + 1):
-            pairs += min(returns[i], returns[j])
-        total += pairs
-    return 2 * total / (n * (n + 1))
+def _from_env(derive: Callable[[Task], Any]) -> Any:
+    return dataclasses.field(default=_FromEnv(derive), repr=False)
 
 
-@kernel
-def harvest_less_neurons(returns: np.ndarray, nodes: int) -> float:
-    return mean_return(returns, nodes) - nodes / 100
+class _Origin:
+    """The task itself, so that `dataclasses.replace` tells the new task what it is a copy of."""
+
+    def __set__(self, task: Task, value: Any) -> None:
+        if value is not self:
+            vars(task)["_copy_of"] = value
+
+    def __get__(self, task: Task | None, owner: type) -> Any:
+        return self if task is None else task
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -60,6 +78,8 @@ class Task:
     #: What a saved policy calls it.
     name: str | None = None
     env_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    #: Env options that define the task, and so stay when `env_options` is replaced.
+    env_defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict, repr=False)
     #: Put around the env in turn: functions of an env, or text such as "FrameStackObservation(4)".
     wrappers: Sequence[str | Callable[[gym.Env], gym.Env]] = ()
     #: A function that makes a vector env of n copies. If there is one, all trials run in it.
@@ -69,33 +89,65 @@ class Task:
     #: Episodes in one evaluation.
     trials: int = 16
     #: (returns of the trials, number of nodes) -> fitness. As a `@kernel`, it stays compiled.
-    fitness: Callable[[np.ndarray, int], float] = mean_return
-    #: The mean return that solves the task. If None, every trial must end in `info["is_success"]`.
-    threshold: float | None = None
+    fitness: Fitness = mean_return
+    #: What a method may favour beside the fitness: "success", and "speed" in reaching it. A copy
+    #: with another env or fitness does not inherit this.
+    agrees: Sequence[str] = ()
+    #: The mean return that solves the task; by default, that of the env's id, if the env is as it
+    #: was registered. With None, trials must end in `info["is_success"]`.
+    threshold: float | None = _from_env(lambda task: thresholds.registered_threshold(task.source))
     #: False if there is neither, so that a success rate means nothing.
-    has_success: bool = True
-    #: The grid GA succeeds when a child solves the task in this many generations in a row.
+    has_success: bool = _from_env(
+        lambda task: task.threshold is not None or thresholds.reports_success(task.source)
+    )
+    #: For the paper's rule: some child must solve all its trials in so many generations in a row.
     streak: int = 1
     #: Whether every episode is the same, so that one trial tells all.
     deterministic: bool = False
-    #: The default controller, and default options by controller name.
+    #: The default controller, and default options by controller name, which subclasses inherit.
     controller: str = "gasnet"
     options: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
+    _origin: Any = dataclasses.field(default=_Origin(), repr=False)
 
     def __post_init__(self) -> None:
+        own = vars(self)
+        if origin := own.pop("_copy_of", None):
+            self._forget(origin)
         if not (isinstance(self.env, str) or callable(self.env)):
             raise ValueError(f"env must be a Gymnasium id or a function, not {self.env!r}")
-        checks.whole("trials", self.trials, 1, 4096)
-        checks.whole("streak", self.streak, 1, 10**6)
+        if not callable(self.fitness):
+            raise ValueError(f"fitness must be a function, not {self.fitness!r}")
+        own["trials"] = checks.whole("trials", self.trials, 1, 4096)
+        own["streak"] = checks.whole("streak", self.streak, 1, 10**6)
         if self.copies is not None:
-            checks.whole("copies", self.copies, 1, 2**31)
-        if isinstance(self.wrappers, str) or not isinstance(self.wrappers, Sequence):
-            raise ValueError(f"wrappers must be a list, such as [{self.wrappers!r}]")
-        object.__setattr__(self, "wrappers", tuple(self.wrappers))
+            own["copies"] = checks.whole("copies", self.copies, 1, 2**31)
+        if own.get("threshold") is not None:
+            own["threshold"] = checks.real("threshold", self.threshold, -1e300, 1e300)
+        for name in ("wrappers", "agrees"):
+            if isinstance(own[name], str) or not isinstance(own[name], Sequence):
+                raise ValueError(f"{name} must be a list, such as [{own[name]!r}]")
+            own[name] = tuple(own[name])
+        own["agrees"] = tuple(checks.one_of("agreement", x, _AGREEMENTS) for x in self.agrees)
         if not (self.vector_env is None or callable(self.vector_env)):
             raise ValueError("vector_env must be a function that makes a vector env of n copies")
         if self.vector_env and self.wrappers:
             raise ValueError("wrappers cannot reach a vector_env: let its function add them")
+        own["env_defaults"] = Frozen(self.env_defaults)
+        own["env_options"] = Frozen({**self.env_defaults, **self.env_options})
+        own["options"] = Frozen({name.casefold(): Frozen(x) for name, x in self.options.items()})
+
+    def _forget(self, origin: Task) -> None:
+        """Drop what `replace` has copied that was true only of the original."""
+        own = vars(self)
+        for name in ("threshold", "has_success"):
+            if name not in vars(origin) and own[name] is getattr(origin, name):
+                del own[name]
+        meaning = "env", "wrappers", "vector_env", "fitness"
+        if self.agrees is origin.agrees and any(own[x] != getattr(origin, x) for x in meaning):
+            own["agrees"] = ()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_source"}
 
     def make(self, **options: Any) -> gym.Env:
         """A new env, with any further options."""
@@ -110,7 +162,7 @@ class Task:
             # The loop has checks of its own, and Gymnasium's take as long as a short episode.
             options = {"disable_env_checker": True} if isinstance(self.env, str) else {}
             make = functools.partial(
-                _make, self.env, self.wrappers, options | dict(self.env_options)
+                _make, self.env, self.wrappers, {**options, **self.env_options}
             )
             source = Source(make, self.vector_env, self.copies)
             core = source.example.unwrapped
@@ -125,17 +177,47 @@ class Task:
         """An env that is only ever looked at, never stepped."""
         return self.source.example
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+    @property
+    def declares_no_success(self) -> bool:
+        """Whether `has_success=False` was given, so that nothing can solve the task."""
+        return vars(self).get("has_success") is False
 
-    def encoding(self, controller: str | None = None, /, **options: Any) -> Encoding:
-        """An encoding for this env, by name, with the task's defaults under `options`."""
+    @property
+    def success_agrees(self) -> bool:
+        """Whether a genome that succeeds more often is known to be the fitter for it."""
+        by_threshold = self.threshold is not None and rises_with_returns(self.fitness)
+        return "success" in self.agrees or by_threshold
+
+    def encoding_class(self, controller: str | None = None) -> type[Encoding]:
+        """The class of this name, or of the task's own controller."""
         name = controller or self.controller
-        kind = Encoding.known.get(name)
+        # "GasNet" is the class's name, and "variable_citrus" is near enough.
+        kinds = {_bare(k.__name__): k for k in Encoding.known.values() if not inspect.isabstract(k)}
+        kinds |= {_bare(n): k for n, k in Encoding.known.items() if not inspect.isabstract(k)}
+        kind = Encoding.known.get(name) or kinds.get(_bare(name))
         if kind is None or inspect.isabstract(kind):
             raise ValueError(f"unknown controller {name!r}: choose from {', '.join(ENCODINGS)}")
+        return kind
+
+    def encoding(
+        self, controller: str | Callable[..., Encoding] | None = None, /, **options: Any
+    ) -> Encoding:
+        """An encoding for this env, with the task's defaults under `options`.
+
+        Args:
+            controller: a name, an Encoding class, or a function of the env that makes one.
+        """
+        make = controller if callable(controller) else self.encoding_class(controller)
         env = self.source.spaces if self.vector_env else self.example
-        return checks.call(kind, env, **{**self.options.get(name, {}), **options})
+        kind: Any = getattr(make, "func", make)
+        if not isinstance(kind, type):
+            kind = type(checks.call(make, env, **options))
+        defaults: dict[str, Any] = {}
+        for base in reversed(kind.__mro__):
+            defaults |= self.options.get(str(vars(base).get("name")).casefold(), {})
+        for name in getattr(make, "keywords", ()):  # a partial's own come before the task's
+            defaults.pop(name, None)
+        return construct(make, env, defaults, options)
 
     @property
     def stride(self) -> int:
@@ -144,9 +226,14 @@ class Task:
 
     @property
     def validation_seed(self) -> int:
-        """Training uses trial seeds below this, and validation those from it to twice it."""
+        """Training uses trial seeds below this, and validation those from it on."""
         # Many other envs hand the seed to something that takes only 32 bits.
         return 2**60 if isinstance(self.example.unwrapped, KernelEnv) else 2**30
+
+    @property
+    def verdict_seed(self) -> int:
+        """The verdict uses trial seeds from this to twice `validation_seed`, each only once."""
+        return self.validation_seed * 3 // 2
 
     def unseen_seeds(self, count: int) -> range:
         """Trial seeds that no evolution method uses."""
@@ -162,6 +249,18 @@ class Task:
         first = checks.whole("seed", seed, 0, self.validation_seed // self.stride - 1) * self.stride
         return np.arange(first, first + self.trials, dtype=np.uint64)
 
+    def seeds_from(self, first: int, evaluations: int) -> np.ndarray:
+        """The trial seeds of so many evaluations in a row."""
+        seeds = np.arange(first, first + evaluations * self.stride, dtype=np.uint64)
+        return seeds.reshape(evaluations, self.stride)[:, : self.trials].ravel()
+
+
+_AGREEMENTS = "success", "speed"
+
+
+def _bare(name: str) -> str:
+    return str(name).casefold().replace("-", "").replace("_", "")
+
 
 def _make(env: Any, around: Sequence[Any], options: dict[str, Any]) -> gym.Env:
     made = gym.make(env, **options) if isinstance(env, str) else env(**options)
@@ -174,135 +273,3 @@ def _registered(id: str | None) -> tuple[Any, ...]:
     """All that Gymnasium has under this id, to tell whether that has changed."""
     spec = gym.registry.get(id or "")
     return (spec, *vars(spec).values(), *spec.kwargs.values()) if spec else ()
-
-
-_DIRECT = {"motors": "direct", "mutation_width": 10}
-
-
-def _gantry(env: str, name: str) -> Task:
-    # With on-off motors, the grid GA too often settles for stopping between the two shapes.
-    options = {"gasnet": {"motors": "direct"}}
-    return Task(env, name=name, fitness=worst_first, streak=10, options=options)
-
-
-def _pattern(ones: int, zeros: int) -> Task:
-    return Task(
-        "animatgym/Pattern-v0",
-        name=f"pattern-{ones}-{zeros}",
-        env_options={"ones": ones, "zeros": zeros},
-        trials=1,
-        deterministic=True,
-        options={"gasnet": {"wiring": "full", **_DIRECT}},
-    )
-
-
-_ALL = [
-    _gantry("animatgym/Gantry-v0", "gantry"),
-    _gantry("animatgym/GantryRetina-v0", "gantry-retina"),
-    *(_pattern(ones, zeros) for ones, zeros in ((10, 4), (11, 5), (11, 7), (7, 5))),
-    Task(
-        "animatgym/DelayedResponse-v0",
-        name="delayed-response",
-        streak=10,
-        options={"gasnet": _DIRECT},
-    ),
-    Task(
-        "animatgym/FeedGrid-v0",
-        name="feed",
-        trials=6,
-        fitness=harvest_less_neurons,
-        has_success=False,
-        controller="bib",
-    ),
-]
-TASKS = {str(task.name): task for task in _ALL}
-
-
-def get_task(task: Task | str) -> Task:
-    """A task as it is, one of `TASKS` by name, or the task of any Gymnasium id."""
-    if isinstance(task, Task):
-        return task
-    if not isinstance(task, str):
-        raise ValueError(f"a task is a Task, a task's name or a Gymnasium id, not {task!r}")
-    return _named_task(task)
-
-
-def with_env_options(name: str, options: Mapping[str, Any], around: Sequence[str] = ()) -> Task:
-    """The task of this name, in an env with these further options and these wrappers."""
-    task = TASKS.get(name) or next((task for task in _ALL if task.env == name), None)
-    if task and task.name == name and not options and not around:
-        return task
-    defaults = task or Task(name, trials=4, streak=10, options={"gasnet": _DIRECT})
-    env_options = {**defaults.env_options, **options}
-    made = dataclasses.replace(defaults, name=name, env_options=env_options, wrappers=around)
-    try:
-        spec = made.example.unwrapped.spec
-    except gym.error.UnregisteredEnv as error:
-        choices = f"Choose from {', '.join(TASKS)}, or a Gymnasium id"
-        raise ValueError(f"unknown task {name!r}: {error} {choices}") from None
-    except Exception as error:  # anyone's constructor, with anyone's options
-        reason = str(error).partition(" was raised")[0]
-        what = f"{name} with {dict(options)}" if options else name
-        what += "".join(f" in {wrapper}" for wrapper in around)
-        hint = " Is it on PYTHONPATH?" if isinstance(error, ImportError) and ":" in what else ""
-        raise ValueError(f"cannot make {what}: {type(error).__name__}: {reason}{hint}") from error
-    if task or spec is None:
-        return made
-    if spec.id != name and any(task.env == spec.id for task in _ALL):
-        return with_env_options(spec.id, options, around)
-    threshold = gym.registry.get(spec.id, spec).reward_threshold
-    return dataclasses.replace(made, threshold=threshold, has_success=threshold is not None)
-
-
-_named: dict[str, tuple[Task, Source]] = {}
-
-
-def _named_task(name: str) -> Task:
-    task, source = _named.get(name, (None, None))
-    if task is None or task.source is not source:
-        task = with_env_options(name, {})
-        _named[name] = task, task.source
-    return task
-
-
-def task_of(
-    policy: Controller,
-    name: str | None = None,
-    options: Mapping[str, Any] | None = None,
-    around: Sequence[str] | None = None,
-) -> Task:
-    """The task that a policy was evolved for, with what the user gives in place of its own.
-
-    Args:
-        name: a task. Unless it is the policy's own, the policy's env options are dropped.
-        options: for the env, over the policy's own.
-        around: wrappers, in place of the policy's own.
-    """
-    own, stored = policy.notes.get("env_options", {}), policy.notes.get("wrappers", [])
-    if not (isinstance(own, dict) and isinstance(stored, list)):
-        raise ValueError(
-            "this policy's notes are damaged: its env options or wrappers are not valid"
-        )
-    if name is None and policy.task is None:
-        raise ValueError("this policy does not name a task: give one with --task")
-    if name is None and ":" in str(policy.task):  # a file must not choose what is imported
-        flags = _wrapper_flags(stored, "--task", str(policy.task))
-        raise ValueError(f"to import this policy's env, give its task: {flags}")
-    name = name or str(policy.task)
-    same = name.rpartition(":")[2] == str(policy.task).rpartition(":")[2]
-    around = around or trusted_wrappers(stored)
-    return with_env_options(name, {**(own if same else {}), **(options or {})}, around)
-
-
-def trusted_wrappers(stored: Sequence[str]) -> Sequence[str]:
-    """The wrappers that a file names, unless they are any that the user must ask for."""
-    try:
-        for text in stored:
-            wrappers.check_stored(str(text))
-    except ValueError as error:
-        raise ValueError(f"{error}. If you trust it, add {_wrapper_flags(stored)}") from None
-    return stored
-
-
-def _wrapper_flags(texts: Sequence[str], *before: str) -> str:
-    return shlex.join([*before, *(word for text in texts for word in ("--wrapper", str(text)))])

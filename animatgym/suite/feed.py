@@ -11,42 +11,52 @@ import gymnasium as gym
 import numpy as np
 
 from animatgym import checks
+from animatgym.controllers import Encoding
 from animatgym.controllers.bib import BIB
-from animatgym.envs.feed import CELLS, SIDE
+from animatgym.envs.feed import CELLS, SIDE, FeedGrid
+from animatgym.evolve.budget import Spending
 from animatgym.evolve.evaluation import run_trials
+from animatgym.evolve.named import get_task
 from animatgym.evolve.neat import NEAT
-from animatgym.evolve.tasks import TASKS, Task
+from animatgym.evolve.tasks import Task
 
 UNSEEN_FIELDS = 200
 MOVES = np.array(list(itertools.product((-1, 0, 1), repeat=2)))
 
-_make_env = partial(gym.make, "animatgym/FeedGrid-v0")
 
-
-def feed_run(seed: int, generations: int = 50) -> dict[str, Any]:
+def feed_run(
+    seed: int,
+    generations: int = 50,
+    task: Task | str = "feed",
+    encoding: Encoding | None = None,
+    unseen: int = UNSEEN_FIELDS,
+) -> dict[str, Any]:
     """Evolve an organism with NEAT's defaults, and score the last generation's best, as JSON data.
 
     `history` has a list for each of best_fitness, mean_fitness and NEAT's details. The harvests are
-    means over the same 200 unseen fields: `harvest`; `mirrored_harvest`, with both axes of the
+    means over the same unseen fields: `harvest`; `mirrored_harvest`, with both axes of the
     observation reversed, and `mirrored_x_harvest` and `mirrored_y_harvest`, with one; and
     `blind_harvest` and `blind_bound`, as in `best_blind`.
     """
     checks.whole("generations", generations, 1, 100_000)
-    encoding = BIB(_make_env())
+    task = get_task(task)
+    encoding = encoding or task.encoding("bib")
+    if not (isinstance(encoding, BIB) and isinstance(task.example.unwrapped, FeedGrid)):
+        raise ValueError('the method "feed" is for a BIB on the feed plane: use method="default"')
     history: dict[str, list[float]] = {}
-    for last in itertools.islice(NEAT("feed", encoding, seed=seed), generations):
+    for last in Spending(NEAT(task, encoding, seed=seed, workers=1), generations=generations):
         row = {"best_fitness": last.best_fitness, "mean_fitness": last.mean_fitness, **last.details}
         for name, value in row.items():
             history.setdefault(name, []).append(value)
-    seeds = list(TASKS["feed"].unseen_seeds(UNSEEN_FIELDS))
+    seeds = list(task.unseen_seeds(unseen))
 
     def harvest(*axes: int) -> float:
-        task = Task(partial(_mirrored, axes) if axes else _make_env)
-        return float(run_trials(task, encoding, [last.best], seeds, workers=1).returns.mean())
+        seen = Task(partial(_mirrored, task, axes)) if axes else task
+        return float(run_trials(seen, encoding, [last.best], seeds, workers=1).returns.mean())
 
     anatomy = encoding.grow(last.best)
     interneurons, sensors, motors = np.bincount(anatomy.kinds, minlength=3).tolist()
-    blind, bound = best_blind(seeds)
+    blind, bound = best_blind(seeds, task=task)
     return {
         "seed": seed,
         "generations": generations,
@@ -65,21 +75,23 @@ def feed_run(seed: int, generations: int = 50) -> dict[str, Any]:
     }
 
 
-def _mirrored(axes: tuple[int, ...]) -> gym.Env:
-    env = _make_env()
+def _mirrored(task: Task, axes: tuple[int, ...]) -> gym.Env:
+    env = task.make()
     return gym.wrappers.TransformObservation(
         env, partial(np.flip, axis=axes), env.observation_space
     )
 
 
-def best_blind(seeds: Sequence[int], beam: int = 2000) -> tuple[float, float]:
+def best_blind(
+    seeds: Sequence[int], beam: int = 2000, task: Task | str = "feed"
+) -> tuple[float, float]:
     """The mean harvest of the best fixed path found for these fields, and a bound on any.
 
     A path that ignores the field has the same mean harvest as on the mean field, and a random path
     does no better than the best fixed one. A beam search there sees the very fields that it is
     scored on, which favours it. The bound drops the rule that each cell adjoins the last.
     """
-    env: Any = _make_env().unwrapped
+    env: Any = get_task(task).make().unwrapped
     share, fields = float(env.params["share"]), []
     for seed in seeds:
         env.reset(seed=int(seed))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from animatgym import files
-from animatgym.suite.settings import difference
+from animatgym.suite.settings import difference, from_version_1
 
 PLAN = "plan.json"
 _FIELDS = {"suite": str, "setting": str, "name": str, "seed": int, "settings": dict}
@@ -61,20 +61,19 @@ class Folder:
     def admit(self, setting: str, name: str, settings: dict[str, Any]) -> Row:
         """The row for runs with these settings, unless they would be mixed with others."""
         row = self.row(setting, name)
-        if row.settings and row.settings != settings:
+        if row.settings and (changed := difference(row.settings, settings)):
             raise ValueError(
                 f"runs of {name!r} on {setting!r} in {self.path} would have different settings "
-                f"({difference(row.settings, settings)}): use another folder or another name"
+                f"({changed}): use another folder or another name"
             )
         for other in () if row.settings else self.rows.values():
-            shared = [key for key in _COMMON if key in settings and key in other.settings]
-            theirs, ours = ({key: s[key] for key in shared} for s in (other.settings, settings))
-            if other.setting == setting and theirs != ours:
+            if other.setting == setting and (changed := _unlike(other.settings, settings)):
                 raise ValueError(
                     f"{other.name!r} and {name!r} cannot be compared on {setting!r} in {self.path} "
-                    f"({difference(theirs, ours)}): use another folder or another setting"
+                    f"({changed}): use another folder or another setting"
                 )
-        row.settings = settings
+        if not row.settings or "version" not in settings:  # the fuller of the two
+            row.settings = settings
         return row
 
     def write_plan(self) -> None:
@@ -96,6 +95,12 @@ class Folder:
             failed.unlink(missing_ok=True)
 
 
+def _unlike(theirs: dict[str, Any], ours: dict[str, Any]) -> str | None:
+    """What keeps two rows out of one table."""
+    shared = [key for key in _COMMON if key in ours and key in theirs]
+    return difference(*({k: s[k] for k in (*shared, "version") if k in s} for s in (theirs, ours)))
+
+
 def _read(path: Path, field: str, kind: type) -> Run:
     try:
         run = files.read(path, "run")
@@ -104,4 +109,6 @@ def _read(path: Path, field: str, kind: type) -> Run:
                 raise ValueError(f"{path} is not a whole run, since it lacks {name!r}")
     except ValueError as error:
         raise ValueError(f"{error}; move it away, and the suite will make that run again") from None
+    if run["version"] == 1:
+        run["settings"] = from_version_1(run["settings"])
     return run

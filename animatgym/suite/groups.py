@@ -12,7 +12,7 @@ from animatgym.evolve.grid import CELLS
 from animatgym.suite import statistics
 from animatgym.suite.folder import Folder
 from animatgym.suite.statistics import Interval
-from animatgym.suite.study import BASELINES
+from animatgym.suite.study import BASELINES, GRIDS
 
 
 @dataclasses.dataclass
@@ -24,10 +24,12 @@ class Group:
     method: str
     budget: int  # evaluations
     results: list[dict[str, Any]]  # each with its `seed`
-    #: "generations" if the whole table is by the grid GA, and else "evaluations".
+    #: "generations" if the cap is the same number of them for the whole table.
     unit: str = "generations"
     #: False for a task that has only returns.
     has_success: bool = True
+    #: The description of its experiment.
+    settings: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.results)
@@ -37,7 +39,7 @@ class Group:
 
     @property
     def evolved(self) -> bool:
-        return self.method in ("grid", "default")
+        return self.method in (*GRIDS, "default")
 
     @property
     def cap(self) -> int:
@@ -101,13 +103,33 @@ def tables(folder: Folder) -> Tables:
             setting, budget = again_setting(row.setting, label), row.settings["again_evaluations"]
             groups += [Group(setting, row.name, method, budget, later)] if later else []
         for group in groups:
-            group.has_success = row.settings.get("task", {}).get("has_success", True)
+            task = row.settings.get("task", {})
+            # An env may give `is_success` only when it is true.
+            shown = task.get("shows_success", True) or _any_success(folder, row.setting)
+            group.has_success = task.get("has_success", shown)
+            begun = min(run["version"] for run in row.runs.values())
+            group.settings = row.settings | {"begun": begun} if group is groups[0] else {}
             found.setdefault(group.setting, {})[group.name] = group
     for table in found.values():
-        if any(group.method == "default" for group in table.values()):
-            for group in table.values():
-                group.unit = "evaluations"
+        by_generations = all(map(_capped_by_generations, table.values()))
+        for group in table.values():
+            group.unit = "generations" if by_generations else "evaluations"
     return found
+
+
+def _any_success(folder: Folder, setting: str) -> bool:
+    rows = [row for row in folder.rows.values() if row.setting == setting]
+    runs = [run for row in rows for run in row.runs.values()]
+    field = {1: "unseen_success", 2: "reports_success"}  # by format version
+    return any(run["result"].get(field[run["version"]]) for run in runs)
+
+
+def _capped_by_generations(group: Group) -> bool:
+    """The verdict's trials count towards the cap, and so can leave a grid GA fewer generations."""
+    if not group.evolved:
+        return True
+    capped = group.column("generations")[~group.solved]
+    return group.method in GRIDS and bool((capped >= group.budget // CELLS).all())
 
 
 def p_text(p: float) -> str:

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Generator, Sequence
 from typing import Any
 
+from animatgym.evolve import modules
 from animatgym.processes import Pool
 from animatgym.suite.run import one_line, run
 
@@ -14,9 +15,11 @@ Outcomes = Generator[tuple[int, dict[str, Any]], None, None]
 
 
 def local(jobs: Sequence[Job], workers: int) -> Outcomes:
+    snapshot = modules.snapshot()  # which never leaves this machine
+    sent = [(*job, snapshot) for job in jobs]
     with (
         contextlib.closing(Pool()) as pool,
-        contextlib.closing(pool.run(run, jobs, workers)) as done,
+        contextlib.closing(pool.run(run, sent, workers)) as done,
     ):
         for index, future in done:
             error = future.exception()
@@ -45,4 +48,7 @@ def cluster(jobs: Sequence[Job], address: str) -> Outcomes:
                 raise ConnectionError(f"lost the scheduler {address}: rerun to resume") from error
             except Exception as error:
                 outcome = {"error": one_line(error)}
-            yield indices[future], outcome
+            # While a result is held, Dask would run it again if its worker died.
+            index = indices.pop(future)
+            future.release()
+            yield index, outcome

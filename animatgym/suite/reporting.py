@@ -18,7 +18,9 @@ from animatgym.suite.studies import SUITES
 
 TITLE = "animatgym benchmark report"
 READING = (
-    "A run succeeds by its method's own rule, on training trials. Unseen success is the share of "
+    "A run succeeds when its best controller passes the verdict, on trials that selection never "
+    "saw; only the method paper-grid has the paper's lenient rule, on training trials. "
+    "Unseen success is the share of "
     "trials, never met in evolution, that the run's best controller passes; it and the unseen "
     "return are means over runs. A run that reaches the cap is censored: it ranks behind every "
     "success, and a figure that depends on such a run is shown as a bound, with >. Pairs are "
@@ -104,8 +106,7 @@ def _suite(folder: Folder, found: Tables, tested: list[Claim], stem: str) -> Ite
         baselines = [g for g in table.values() if not g.evolved and g.method != "feed"]
         if evolved or baselines:
             yield sections.summary(evolved + baselines)
-        if len({group.method for group in evolved}) > 1:
-            yield "Each method has its own rule for success, so compare them on unseen success."
+        yield from sections.settings(list(table.values()))
         if evolved and evolved[0].has_success and max(map(len, evolved)) >= 5:
             caption = f"{setting}: the cap is {evolved[0].cap:,} {evolved[0].unit}."
             caption += " Compare the paper's Figure 4." if folder.name == "gasnets" else ""

@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
-import functools
 import itertools
 import json
+import math
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import cloudpickle
 import gymnasium as gym
 import numpy as np
 
+from animatgym import files
 from animatgym.controllers.base import Encoding, Genome
 from animatgym.episodes import step_by_step
-from animatgym.evolve.choice import default_method
+from animatgym.evolve import behaviour, modules
+from animatgym.evolve.budget import Spending
+from animatgym.evolve.choice import METHODS, default_method
+from animatgym.evolve.description import of_own_code
 from animatgym.evolve.evaluation import run_trials, successes
-from animatgym.evolve.grid import CELLS, GridGA
+from animatgym.evolve.grid import CELLS
 from animatgym.evolve.method import Method
-from animatgym.evolve.tasks import Task, get_task
+from animatgym.evolve.modules import adopt_registry, registered
+from animatgym.evolve.named import get_task
+from animatgym.evolve.tasks import Task
 from animatgym.suite.settings import describe, difference, versions
 from animatgym.suite.study import BASELINES, Condition
 
@@ -30,41 +37,73 @@ from animatgym.suite.study import BASELINES, Condition
 MAX_GENOME = 2000
 
 
-def pack(condition: Condition) -> bytes:
-    """The condition for a process that has seen neither the user's script nor what it registers."""
-
-    def portable(task: Task | str) -> Task:
-        task = get_task(task)
-        if not isinstance(task.env, str):
-            return task
-        assert task.example.spec
-        return dataclasses.replace(task, env=functools.partial(gym.make, task.example.spec))
-
-    encoding = condition.encoding
+def pack(condition: Condition, settings: dict[str, Any] | None = None) -> bytes:
+    """The condition and its settings, for a process that has seen neither the user's script nor
+    what it registers."""
+    encoding, task = condition.encoding, get_task(condition.task)
     if condition.method not in BASELINES and not callable(encoding):
-        encoding = type(condition.make_encoding())
-    again = {label: portable(task) for label, task in condition.again.items()}
-    sent = dataclasses.replace(
-        condition, task=portable(condition.task), encoding=encoding, again=again
-    )
+        encoding = task.encoding_class(encoding)
+    again = {label: get_task(other) for label, other in condition.again.items()}
+    specs = [spec for one in (task, *again.values()) for spec in registered(one.source)]
+    sent = dataclasses.replace(condition, task=task, encoding=encoding, again=again)
     try:
-        return cloudpickle.dumps((sent, describe(condition)))
+        return cloudpickle.dumps((sent, settings or describe(condition), specs))
     except Exception as error:
         raise ValueError(f"{condition.name!r} cannot be sent to a worker: {error}") from error
 
 
-def run(packed: bytes, seed: int) -> dict[str, Any]:
-    """`result`, which the seed fixes, with `seconds` and `versions`; or else `error`."""
+def _unpack(packed: bytes, snapshot: Any) -> Condition:
+    condition, expected, specs = cloudpickle.loads(packed)
+    adopt_registry(specs, lambda: get_task(condition.task).example)
+    if snapshot and not modules.adopt(*snapshot):
+        raise ValueError("a module has changed since it was imported: start Python again")
+    condition = cloudpickle.loads(packed)[0]  # whose envs are made with those constants
+    if changed := difference(expected, describe(condition)):
+        raise ValueError(f"this worker has other defaults: {changed}")
+    return condition
+
+
+def run(packed: bytes, seed: int, snapshot: Any = None) -> dict[str, Any]:
+    """`result`, which the seed fixes, with `seconds` and `versions`; or else `error`.
+
+    `snapshot` is that of the caller's modules.
+    """
     try:
-        condition, expected = cloudpickle.loads(packed)
-        if (found := describe(condition)) != expected:
-            raise ValueError(f"this worker has other defaults: {difference(expected, found)}")
+        condition = _unpack(packed, snapshot)
         start = time.thread_time()
-        result = json.loads(json.dumps(_result(condition, seed), allow_nan=False))
-        seconds = round(time.thread_time() - start, 3)
-        return {"result": result, "seconds": seconds, "versions": versions()}
+        result = files.as_data(_result(condition, seed))
+        outcome = {"result": result, "seconds": round(time.thread_time() - start, 3)}
+        if condition.method not in BASELINES and (code := of_own_code(condition.make_encoding())):
+            outcome["controller_behaviour"] = code
+        return outcome | {"versions": versions()}
     except Exception as error:
         return {"error": one_line(error), "traceback": traceback.format_exc()}
+
+
+def changed_since(condition: Condition, runs: Collection[dict[str, Any]]) -> str | None:
+    """What shows that a row's stored runs would go otherwise now, though its settings are equal."""
+    if condition.method in BASELINES or not runs:
+        return None
+    task, encoding = get_task(condition.task), condition.make_encoding()
+    code = of_own_code(encoding)
+    for stored in runs:
+        if not behaviour.close(stored.get("controller_behaviour", code), code):
+            return "the controller's behaviour on fixed inputs has changed"
+    # A good genome reaches parts of the env that random actions never do.
+    results = [r["result"] for r in runs if {"genome", "unseen_return"} <= r["result"].keys()]
+    if not results or (task.source.fixed and code is None):
+        return None
+    best = max(results, key=lambda result: result["unseen_return"])
+    genome = encoding.from_data(best["genome"])
+
+    def again() -> float:
+        return float(_unseen(task, encoding, genome, condition.unseen)["unseen_return"])
+
+    before, now = best["unseen_return"], again()
+    # Another processor's rounding can move the mean of a chaotic Python env a little.
+    if math.isclose(before, now, rel_tol=1e-3, abs_tol=1e-5) or now != again():
+        return None
+    return f"a stored genome's unseen return was {before:g} and is {now:g}"
 
 
 def one_line(error: BaseException) -> str:
@@ -75,19 +114,14 @@ def _result(condition: Condition, seed: int) -> dict[str, Any]:
     task = get_task(condition.task)
     if condition.method in BASELINES:
         return _baseline(task, condition.method, seed, condition.unseen)
+    encoding = condition.make_encoding()
     if condition.method == "feed":
         from animatgym.suite.feed import feed_run  # it loads brian2 and neat
 
-        return feed_run(seed, condition.evaluations // CELLS)
-    encoding = condition.make_encoding()
+        return feed_run(seed, condition.evaluations // CELLS, task, encoding, condition.unseen)
 
     def outcome(task: Task, method: Method, budget: int) -> tuple[dict[str, Any], Genome]:
-        last = next(method)
-        while not last.solved and last.evaluations < budget:
-            following = next(method)
-            if following.evaluations > budget:
-                break
-            last = following
+        last = Spending(method, budget).finish()
         return {
             "solved": bool(last.solved),
             "generations": last.generation + 1,
@@ -96,22 +130,21 @@ def _result(condition: Condition, seed: int) -> dict[str, Any]:
             **_unseen(task, encoding, last.best, condition.unseen),
         }, last.best
 
-    if condition.method == "grid":
-        method: Any = GridGA(task, encoding, seed=seed)
-    else:
-        method = default_method(task, encoding, seed=seed, workers=1)
+    make: Any = default_method if condition.method == "default" else METHODS[condition.method]
+    method = make(task, encoding, seed=seed, workers=1)
     result, best = outcome(task, method, condition.evaluations)
     if condition.again and result["solved"]:
         result["again"] = {}
         for label, other in condition.again.items():
             other = get_task(other)
-            restart = GridGA(other, encoding, seed=seed + 2**63, population=method.population)
+            restart = make(other, encoding, seed=seed + 2**63, population=method.population)
             before = _unseen(other, encoding, best, condition.unseen)
             after, _ = outcome(other, restart, condition.again_evaluations)
             result["again"][label] = after | {"unseen_success_before": before["unseen_success"]}
-    genome = encoding.to_data(best)
-    if len(json.dumps(genome, separators=(",", ":"))) <= MAX_GENOME:
-        result["genome"] = genome
+    with contextlib.suppress(TypeError, ValueError):  # a genome that is not data is not kept
+        genome = files.as_data(encoding.to_data(best))
+        if len(json.dumps(genome, separators=(",", ":"))) <= MAX_GENOME:
+            result["genome"] = genome
     return result
 
 
@@ -121,8 +154,9 @@ def _unseen(task: Task, encoding: Encoding, genome: Genome, trials: int) -> dict
     return {**_scores(task, played), "nodes": int(played.nodes[0])}
 
 
-def _scores(task: Task, played: Any) -> dict[str, float]:
-    return {
+def _scores(task: Task, played: Any) -> dict[str, Any]:
+    late = {"reports_success": True} if played.successes.any() and not task.has_success else {}
+    return late | {
         "unseen_success": round(float(successes(task, played).mean()), 6),
         "unseen_return": round(float(played.returns.mean()), 6),
     }

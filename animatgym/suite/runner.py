@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from animatgym import checks, files
 from animatgym.evolve.workers import count
 from animatgym.suite import pools
-from animatgym.suite.folder import Folder
-from animatgym.suite.run import pack
+from animatgym.suite.folder import Folder, Row, Run
+from animatgym.suite.run import changed_since, pack
 from animatgym.suite.settings import describe, sources
 from animatgym.suite.studies import get_study
-from animatgym.suite.study import MAX_RUNS, Study
+from animatgym.suite.study import MAX_RUNS, Condition, Study
 
 
 class Failure(NamedTuple):
@@ -56,24 +57,62 @@ def bench(
         raise ValueError(f"scheduler must be an address like tcp://host:8786, not {scheduler!r}")
     workers = count(workers)
     if runs is not None:
-        checks.whole("runs", runs, 1, MAX_RUNS)
+        runs = checks.whole("runs", runs, 1, MAX_RUNS)
     study = suite if isinstance(suite, Study) else get_study(suite, out)
-    folder = Folder(Path(out, study.name))
-    folder.description = folder.description or study.description
+    described = [(condition, describe(condition)) for condition in study.conditions]
+    with files.locked(Path(out, study.name), "bench"):
+        folder = Folder(Path(out, study.name))
+        folder.description = folder.description or study.description
+        todo, total = _plan(folder, study, described, runs)
+        folder.write_plan()
+        jobs = [(packed, seed) for seed, _, packed in todo]
+        outcomes = (
+            pools.local(jobs, workers) if scheduler is None else pools.cluster(jobs, scheduler)
+        )
+        return _collect(folder, todo, outcomes, total, progress)
 
+
+Todo = list[tuple[int, Row, bytes]]
+
+
+def _plan(
+    folder: Folder, study: Study, described: list[tuple[Condition, Any]], runs: int | None
+) -> tuple[Todo, int]:
+    """The runs that are missing, seed by seed, and the number of all runs."""
     todo, total = [], 0
-    for condition in study.conditions:
-        settings = describe(condition) | ({"sources": s} if (s := sources(condition)) else {})
-        row = folder.admit(condition.setting, condition.name, settings)
-        planned, packed = study.count(condition, runs), pack(condition)
+    for condition, settings in described:
+        row = folder.row(condition.setting, condition.name)
+        if condition.method == "grid" and any(_was_grid(run) for run in row.runs.values()):
+            condition = dataclasses.replace(condition, method="paper-grid")
+            settings = settings | {"method": "paper-grid"}
+        code = sources(condition)
+        folder.admit(
+            condition.setting, condition.name, settings | ({"sources": code} if code else {})
+        )
+        planned, packed = study.count(condition, runs), pack(condition, settings)
         row.planned, total = max(row.planned, planned), total + planned
+        if changed := changed_since(condition, row.runs.values()):
+            raise ValueError(
+                f"the runs of {row.name!r} on {row.setting!r} in {folder.path} are of another "
+                f"experiment ({changed}): use another folder or another name"
+            )
         seeds = range(study.first_seed, study.first_seed + planned)
         todo += [(seed, row, packed) for seed in seeds if seed not in row.runs]
-    todo.sort(key=lambda job: job[0])
-    folder.write_plan()
+    return sorted(todo, key=lambda job: job[0]), total
 
-    jobs = [(packed, seed) for seed, _, packed in todo]
-    outcomes = pools.local(jobs, workers) if scheduler is None else pools.cluster(jobs, scheduler)
+
+def _was_grid(run: Run) -> bool:
+    """In format version 1, "grid" meant the paper's rule, and a row goes on as it was begun."""
+    return bool(run["version"] == 1 and run["settings"]["method"] == "paper-grid")
+
+
+def _collect(
+    folder: Folder,
+    todo: Todo,
+    outcomes: pools.Outcomes,
+    total: int,
+    progress: Callable[[int, int], object] | None,
+) -> list[Failure]:
     failures, progress = [], progress or (lambda done, total: None)
     progress(total - len(todo), total)
     with contextlib.closing(outcomes):

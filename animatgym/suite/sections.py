@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import itertools
 import math
+import textwrap
 from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -67,6 +69,52 @@ def summary(groups: Sequence[Group]) -> Table:
     if not groups[0].has_success:
         header = [name for name in header if "succe" not in name and "interval" not in name]
     return Table(header, [[row.get(name, "") for name in header] for row in rows])
+
+
+def settings(groups: Sequence[Group]) -> Iterator[Block]:
+    """What a table's runs were: the task, what all rows share, and what sets each apart."""
+    evolved = [g for g in groups if g.method not in BASELINES and "controller" in g.settings]
+    rules = {group.method == "paper-grid" for group in groups if group.evolved}
+    if True in rules:
+        who = "Success is" if rules == {True} else "In rows by paper-grid, success is"
+        yield f"{who} by the paper's lenient rule, so read the unseen success beside it."
+    if not evolved:
+        return
+    first = evolved[0].settings
+    if distinct := first.get("distinct_episodes"):
+        yield (
+            f"The {first['unseen']:,} trials that are called unseen repeat about {distinct:,} "
+            "episodes, which evolution can have met too."
+        )
+    if any(group.method == "default" and group.settings.get("begun") == 1 for group in evolved):
+        yield "Some runs are from version 0.1, which decided success on validation trials alone."
+    task = {
+        k: x for k, x in first["task"].items() if not k.endswith(("behaviour", "probe", "success"))
+    }
+    yield f"Task: {_listed(task.pop('options', {}) | task)}."
+    rows = {group.name: _row_settings(group.settings) for group in evolved}
+    one, *others = rows.values()
+    shared = {k: x for k, x in one.items() if all(k in row and row[k] == x for row in others)}
+    yield f"All rows: {_listed(shared)}."
+    own = [
+        [name, _listed({k: row[k] for k in row if k not in shared})] for name, row in rows.items()
+    ]
+    if others:
+        yield Table(["", "its own settings"], own)
+
+
+def _row_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    options = dict(settings.get("method_options", {}))
+    method = {"method": options.pop("name", settings["method"]), "cap": settings["evaluations"]}
+    normalised = {"normalised": True} if "normalization_behaviour" in settings else {}
+    return (
+        method | options | {"controller": settings["controller"]} | settings["options"] | normalised
+    )
+
+
+def _listed(settings: dict[str, Any]) -> str:
+    items = (f"{name} {value}" for name, value in settings.items() if value is not None)
+    return ", ".join(textwrap.shorten(item, 120) for item in items)
 
 
 def differences(groups: Sequence[Group]) -> Table:

@@ -1,103 +1,78 @@
-"""Everything but the seed that a run's result depends on, as JSON data."""
+"""The description of a condition, and whether stored runs still belong to it."""
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import functools
 import inspect
-import json
 import platform
-import re
+import textwrap
 import zlib
 from importlib import metadata
 from typing import Any
 
-import gymnasium as gym
-import numpy as np
-
-from animatgym.envs.base import KernelEnv
+from animatgym.evolve import description
+from animatgym.evolve.behaviour import distinct_episodes
 from animatgym.evolve.choice import default_method
-from animatgym.evolve.tasks import Task, get_task
+from animatgym.evolve.named import get_task
 from animatgym.suite.study import BASELINES, Condition
-
-PROBE_STEPS = 30
 
 
 def describe(condition: Condition) -> dict[str, Any]:
     """The settings in effect, with defaults written out: a later default may be another."""
+    task = get_task(condition.task)
     settings: dict[str, Any] = {
-        "task": _task(condition.task),
+        "task": description.of_task(task),
         "unseen": condition.unseen,
         "method": condition.method,
     }
+    seeds = task.unseen_seeds(condition.unseen)
+    if not task.deterministic and (distinct := distinct_episodes(task.source, seeds)):
+        settings["distinct_episodes"] = distinct
     if condition.method not in BASELINES:
         encoding = condition.make_encoding()
-        settings |= {
-            "evaluations": condition.evaluations,
-            "controller": encoding.name,
-            "options": encoding.options,
-        }
-    if condition.method == "default":
-        method = default_method(condition.task, encoding, workers=1)
-        settings["method_options"] = {"name": type(method).__name__} | {
-            name: value
-            for name, value in vars(method).items()
-            if isinstance(value, int | float) and not name.startswith(("_", "workers"))
-        }
+        settings |= {"evaluations": condition.evaluations, **description.of_encoding(encoding)}
+        if condition.method in ("default", "feed"):
+            settings |= default_method(task, encoding, workers=1).describe()
     if condition.again:
-        settings["again"] = {label: _task(task) for label, task in condition.again.items()}
+        again = {label: get_task(other) for label, other in condition.again.items()}
+        settings["again"] = {label: description.of_task(other) for label, other in again.items()}
         settings["again_evaluations"] = condition.again_evaluations
-    return json.loads(json.dumps(settings, default=_plain), parse_constant=str)
+    return description.as_data(settings)
 
 
-def _task(task: Task | str) -> dict[str, Any]:
-    task = get_task(task)
-    env, spec = task.example, task.example.spec
-    options: dict[str, Any] = {}
-    for kind in type(env.unwrapped).__mro__[-2::-1]:
-        if kind is not KernelEnv and "__init__" in vars(kind):
-            parameters = inspect.signature(vars(kind)["__init__"]).parameters.values()
-            options |= {p.name: p.default for p in parameters if p.default is not p.empty}
-    options |= {**(spec.kwargs if spec else {}), **task.env_options}
-    data = {
-        "env": spec.id if spec else _plain(task.env),
-        "options": {name: value for name, value in options.items() if value is not None},
-        "time_limit": spec and vars(spec)["max_episode_steps"],  # not a kernel env's own steps
-        "wrappers": spec and [[w.name, w.kwargs] for w in spec.additional_wrappers],
-        "trials": task.trials,
-        "fitness": _plain(task.fitness),
-        "threshold": task.threshold,
-        "streak": task.streak,
-    }
-    if not task.has_success and task.threshold is None:
-        data["has_success"] = False
-    if isinstance(env.unwrapped, KernelEnv):
-        data["probe"] = _probe(task)
-    return {name: value for name, value in data.items() if value not in (None, [])}
+def from_version_1(settings: dict[str, Any]) -> dict[str, Any]:
+    """Its grid GA always had the paper's rule, and its checksums counted comments too."""
+    method = "paper-grid" if settings.get("method") == "grid" else settings.get("method")
+    kept = {name: value for name, value in settings.items() if name != "sources"}
+    if "has_success" in (task := dict(kept.get("task", {}))):  # which overlooked `is_success`
+        task["shows_success"] = task.pop("has_success")
+        kept["task"] = task
+    return kept | {"method": method, "version": 1}
 
 
-def _probe(task: Task) -> str:
-    """A checksum of a few fixed episodes, which also notices constants that are not options."""
-    total = 0
-    with contextlib.closing(task.make()) as env:
-        space: Any = env.action_space
-        action = space.start if isinstance(space, gym.spaces.Discrete) else space.high
-        for seed in range(8):
-            total = zlib.crc32(env.reset(seed=seed)[0].tobytes(), total)
-            for _ in range(PROBE_STEPS):
-                observation, reward, terminated, truncated, _ = env.step(action)
-                total = zlib.crc32(observation.tobytes() + np.float64(reward).tobytes(), total)
-                if terminated or truncated:
-                    break
-    return f"{total:08x}"
+def difference(old: dict[str, Any], new: dict[str, Any]) -> str | None:
+    """Where two settings first differ, in words. Format version 1 recorded less."""
+    if old.get("version") != new.get("version"):
+        old, new = _recorded_by_both(old, new), _recorded_by_both(new, old)
+    return description.difference(old, new)
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    if isinstance(value, functools.partial):
-        return [_plain(value.func), value.args, value.keywords]
-    return getattr(value, "__qualname__", None) or re.sub(r" at 0x\w+", "", repr(value))
+#: Of a task, in format version 1, which left out those that were None.
+_ALWAYS_RECORDED = "options", "time_limit", "wrappers", "threshold"
+
+
+def _recorded_by_both(settings: Any, other: Any, of_task: bool = False) -> Any:
+    if not (isinstance(settings, dict) and isinstance(other, dict)):
+        return settings
+    kept = {}
+    for name, value in settings.items():
+        if of_task and name in _ALWAYS_RECORDED:
+            kept[name] = value
+        elif name in other or name == "normalization_behaviour":
+            kept[name] = _recorded_by_both(value, other.get(name), name == "task")
+    return kept
 
 
 def sources(condition: Condition) -> dict[str, str]:
@@ -116,16 +91,17 @@ def sources(condition: Condition) -> dict[str, str]:
         package = str(getattr(part, "__module__", "")).partition(".")[0]
         if callable(part) and package not in ("animatgym", "gymnasium"):
             with contextlib.suppress(OSError, TypeError):  # typed at a prompt: there is no source
-                sums[name] = f"{zlib.crc32(inspect.getsource(part).encode()):08x}"
+                sums[name] = f"{zlib.crc32(_code(part).encode()):08x}"
     return sums
 
 
-def difference(old: Any, new: Any, path: str = "") -> str:
-    """Where two settings first differ, in words."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        key = next(key for key in {**old, **new} if old.get(key, ...) != new.get(key, ...))
-        return difference(old.get(key), new.get(key), f"{path} {key}")
-    return f"{path.strip()} is {old!r:.60} in one and {new!r:.60} in the other"
+def _code(part: Any) -> str:
+    """Its source, less comments and layout."""
+    text = textwrap.dedent(inspect.getsource(getattr(part, "py_func", part)))
+    try:
+        return ast.unparse(ast.parse(text))
+    except SyntaxError:  # a lambda, on a line that is only a part of a statement
+        return text
 
 
 @functools.cache

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from animatgym import checks, files
 from animatgym.controllers.gasnet import VARIANTS
+from animatgym.evolve.description import env_options
 from animatgym.evolve.grid import CAP, CELLS
-from animatgym.evolve.tasks import TASKS, Task
+from animatgym.evolve.named import TASKS
+from animatgym.evolve.tasks import Task
 from animatgym.suite.folder import Folder
 from animatgym.suite.settings import describe
 from animatgym.suite.study import Condition, Study
@@ -37,7 +40,7 @@ CONFIRMED_SETTINGS = 2
 
 def get_study(name: str, out: files.StrPath = ".") -> Study:
     """A built-in suite. `sensitivity-confirm` depends on the results in `out`."""
-    checks.one_of("suite", name, SUITES)
+    name = checks.one_of("suite", name, SUITES)
     if name == "sensitivity-confirm":
         conditions, runs, first_seed = _confirm(Path(out)), 20, 1_000_000
     else:
@@ -46,24 +49,26 @@ def get_study(name: str, out: files.StrPath = ".") -> Study:
     return Study(name, conditions, runs=runs, first_seed=first_seed, description=SUITES[name])
 
 
-def _varied(task: str, **env_options: Any) -> Task:
-    return dataclasses.replace(TASKS[task], env_options={**TASKS[task].env_options, **env_options})
+def _varied(task: str, **options: Any) -> Task:
+    return dataclasses.replace(TASKS[task], env_options=options)
 
 
 def _gantry_at(factor: float) -> Task:
-    speed = describe(Condition("gnet", "gantry"))["task"]["options"]["speed"]
+    speed = env_options(TASKS["gantry"])["speed"]
     return _varied("gantry", speed=factor * speed)
 
 
-def _rows(
-    names: Iterable[str], task: Task | str, options: dict[str, Any] | None = None, **fields: Any
-) -> list[Condition]:
+def _rows(names: Iterable[str], task: Task | str, **fields: Any) -> list[Condition]:
     return [
-        Condition(name, task, "gasnet", options={"variant": name, **(options or {})}, **fields)
+        Condition(name, task, "gasnet", options={"variant": name}, **fields)
         if name in VARIANTS
         else Condition(name, task, _OTHERS[name], **fields)
         for name in names
     ]
+
+
+#: The studies that repeat the paper's, or test its findings, keep its rule for success.
+_paper_rows = functools.partial(_rows, method="paper-grid")
 
 
 def _baselines(task: Task | str, setting: str = "") -> list[Condition]:
@@ -87,16 +92,16 @@ def _quick() -> list[Condition]:
 
 
 def _gasnets() -> list[Condition]:
-    return [*_rows(VARIANTS, "gantry", evaluations=CAP * CELLS), *_baselines("gantry")]
+    return [*_paper_rows(VARIANTS, "gantry", evaluations=CAP * CELLS), *_baselines("gantry")]
 
 
 def _timescales() -> list[Condition]:
     speeds = {"double speed": _gantry_at(2), "quarter speed": _gantry_at(1 / 4)}
     periods = {f"{a}:{b}": _varied("pattern-10-4", ones=a, zeros=b) for a, b in ((5, 2), (20, 8))}
     return [
-        *_rows(["gnet", "nchem"], "gantry", again=speeds),
+        *_paper_rows(["gnet", "nchem"], "gantry", again=speeds),
         *_baselines("gantry"),
-        *_rows(["gnet", "nchem"], "pattern-10-4", again=periods, evaluations=5000 * CELLS),
+        *_paper_rows(["gnet", "nchem"], "pattern-10-4", again=periods, evaluations=5000 * CELLS),
         *_baselines("pattern-10-4"),
     ]
 
@@ -106,12 +111,12 @@ def _patterns() -> list[Condition]:
     return [
         condition
         for task in PATTERNS
-        for condition in (*_rows(names, task, evaluations=1000 * CELLS), *_baselines(task))
+        for condition in (*_paper_rows(names, task, evaluations=1000 * CELLS), *_baselines(task))
     ]
 
 
 def _memory() -> list[Condition]:
-    shortest, longest = describe(Condition("gnet", "delayed-response"))["task"]["options"]["delay"]
+    shortest, longest = env_options(TASKS["delayed-response"])["delay"]
     conditions = []
     for factor in (0.2, 1, 10, 100):
         delay = round(factor * shortest), round(factor * longest)
@@ -138,8 +143,10 @@ def _sensitivity() -> list[Condition]:
     }
     conditions = []
     for setting, (task, step) in grid.items():
-        names, options = ("gnet", "nchem", "AddMod"), {"mutation_width": step}
-        conditions += _rows(names, task, options, setting=setting, evaluations=3000 * CELLS)
+        # As the task's default, the width also reaches a row that `for_controller` adds.
+        options = {"gasnet": {**gantry.options["gasnet"], "mutation_width": step}}
+        varied, names = dataclasses.replace(task, options=options), ("gnet", "nchem", "AddMod")
+        conditions += _paper_rows(names, varied, setting=setting, evaluations=3000 * CELLS)
         if setting == "defaults" or "speed" in task.env_options:  # noise is nothing to the blind
             conditions += _baselines(task, setting)
     return conditions

@@ -9,12 +9,16 @@ from typing import Any
 
 from animatgym import checks
 from animatgym.controllers.base import Encoding
+from animatgym.evolve.description import of_encoding, of_task
 from animatgym.evolve.grid import CAP, CELLS
-from animatgym.evolve.tasks import MAX_TRIALS, Task, get_task
+from animatgym.evolve.named import get_task
+from animatgym.evolve.tasks import MAX_TRIALS, Task
+from animatgym.fixed import Frozen
 
 MAX_RUNS = 100_000
 BASELINES = ("random", "constant")
-METHODS = ("grid", "default", "feed", *BASELINES)
+GRIDS = ("grid", "paper-grid")
+METHODS = ("grid", "paper-grid", "default", "feed", *BASELINES)
 
 
 def _check_label(what: str, label: Any) -> None:
@@ -35,8 +39,9 @@ class Condition:
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     #: What the report calls the table; by default, the task's name. Its rows are compared.
     setting: str = ""
-    #: "grid" is the paper's GA and "default" the default method. The baselines "random" and
-    #: "constant" evolve nothing, and "feed" is the experiment of Brain in a Box.
+    #: "grid" is the grid GA, "paper-grid" the same with the paper's lenient rule for success, and
+    #: "default" the default method. The baselines "random" and "constant" evolve nothing, and
+    #: "feed" is the experiment of Brain in a Box.
     method: str = "grid"
     #: A run stops at success, or after this many. The grid GA makes 100 in a generation.
     evaluations: int = CAP * CELLS
@@ -54,23 +59,28 @@ class Condition:
         _check_label("a condition's name", self.name)
         for label in (self.setting, *self.again):
             _check_label("a setting", label)
-        checks.one_of("method", self.method, METHODS)
+        own = vars(self)
+        own["method"] = checks.one_of("method", self.method, METHODS)
         for name in ("evaluations", "again_evaluations"):
-            checks.whole(name, getattr(self, name), CELLS, 10**12)
-        checks.whole("unseen", self.unseen, 1, MAX_TRIALS)
+            own[name] = checks.whole(name, own[name], CELLS, 10**12)
+        own["unseen"] = checks.whole("unseen", self.unseen, 1, MAX_TRIALS)
         if self.runs is not None:
-            checks.whole("runs", self.runs, 1, MAX_RUNS)
+            own["runs"] = checks.whole("runs", self.runs, 1, MAX_RUNS)
+        own["options"], own["again"] = Frozen(self.options), Frozen(self.again)
         if not (self.encoding is None or isinstance(self.encoding, str) or callable(self.encoding)):
             raise ValueError("encoding must be a name or an Encoding class, with `options` apart")
-        if self.again and self.method != "grid":
-            raise ValueError('only method="grid" can evolve a population again')
+        if self.again and self.method not in GRIDS:
+            raise ValueError('only method="grid" or "paper-grid" can evolve a population again')
+        idle = ["again_evaluations"] if not self.again else []
+        idle += ["encoding", "options", "evaluations", "runs"] if self.method in BASELINES else []
+        for name in idle:
+            if own[name] != getattr(Condition, name, {}):
+                raise ValueError(
+                    f"{name} has no effect on the condition {self.name!r}: leave it out"
+                )
 
     def make_encoding(self) -> Encoding:
-        task = get_task(self.task)
-        if callable(self.encoding):
-            defaults = task.options.get(getattr(self.encoding, "name", ""), {})
-            return checks.call(self.encoding, task.example, **{**defaults, **self.options})
-        return task.encoding(self.encoding, **self.options)
+        return get_task(self.task).encoding(self.encoding, **self.options)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -91,8 +101,8 @@ class Study:
         object.__setattr__(self, "conditions", tuple(self.conditions))
         if not self.conditions or not all(isinstance(c, Condition) for c in self.conditions):
             raise ValueError("a study needs a list of one or more Conditions")
-        checks.whole("runs", self.runs, 1, MAX_RUNS)
-        checks.whole("first_seed", self.first_seed, 0, 2**53)
+        vars(self)["runs"] = checks.whole("runs", self.runs, 1, MAX_RUNS)
+        vars(self)["first_seed"] = checks.whole("first_seed", self.first_seed, 0, 2**53)
         labels = [(c.setting, c.name) for c in self.conditions]
         for setting, name in labels:
             if labels.count((setting, name)) > 1:
@@ -105,12 +115,28 @@ class Study:
     def for_controller(
         self, name: str, encoding: str | Callable[..., Encoding], **options: Any
     ) -> Study:
-        """This study for one other controller, which gets a row in each of its tables."""
-        rows: dict[str, Condition] = {}
+        """This study for one other controller, which gets a row in each of its tables.
+
+        A table is left out if it differs from an earlier one only in options that this controller
+        does not get, such as a GasNet's width of mutation.
+        """
+        rows: dict[str, Condition | None] = {}
+        seen: list[Any] = []
         for first in self.conditions:
-            if first.method not in BASELINES and first.setting not in rows:
-                method = "default" if first.method == "feed" else first.method
-                rows[first.setting] = dataclasses.replace(
-                    first, name=name, encoding=encoding, options=options, method=method
-                )
-        return dataclasses.replace(self, conditions=list(rows.values()))
+            if first.method in BASELINES or first.setting in rows:
+                continue
+            method = "default" if first.method == "feed" else first.method
+            row = dataclasses.replace(
+                first, name=name, encoding=encoding, options=options, method=method
+            )
+            task = get_task(row.task)
+            experiment = [
+                of_task(task),
+                of_encoding(row.make_encoding()),
+                row.evaluations,
+                row.again,
+            ]
+            repeats = any(experiment == other and task.options != had for other, had in seen)
+            rows[first.setting] = None if repeats else row
+            seen.append((experiment, task.options))
+        return dataclasses.replace(self, conditions=list(filter(None, rows.values())))

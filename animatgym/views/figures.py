@@ -23,7 +23,7 @@ from animatgym.envs.gantry import Gantry
 from animatgym.envs.pattern import Pattern
 from animatgym.episodes.players import Function, Model, as_policy, check_policy
 from animatgym.evolve import Task, get_task
-from animatgym.evolve.tasks import task_of
+from animatgym.evolve.named import task_of
 from animatgym.views import bib, citrus, gasnet, generic, gif, worlds
 from animatgym.views.episode import MAX_FRAMES, Episode, Panel, Probes, Update, record
 from animatgym.views.style import blank, styled

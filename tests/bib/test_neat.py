@@ -12,8 +12,9 @@ import pytest
 import animatgym as ag
 from animatgym.controllers.bib import BIB, CPPN, Brain
 from animatgym.controllers.bib.genetics import neat_config, own_randomness
+from animatgym.evolve.named import TASKS
 from animatgym.evolve.neat import NEAT
-from animatgym.evolve.tasks import TASKS, Task
+from animatgym.evolve.tasks import Task
 from animatgym.suite.feed import best_blind, feed_run
 
 FEED = "animatgym/FeedGrid-v0"
@@ -125,8 +126,8 @@ def test_bad_options_are_refused():
             NEAT("feed", encoding, **options)
     with pytest.raises(ValueError, match="only BIB"):
         NEAT("feed", None)
-    with pytest.raises(ValueError, match="population of 16"):
-        NEAT("feed", encoding).restore(small().state())
+    with pytest.raises(ValueError, match="population is 16 in one and 100"):
+        NEAT(small().task, small().encoding).restore(small().state())
 
 
 def test_the_best_blind_script_is_within_a_hundredth_of_the_bound():

@@ -13,7 +13,7 @@ from scipy import stats
 
 import animatgym as ag
 from animatgym.controllers import GasNet
-from animatgym.evolve import GridGA, run_trials
+from animatgym.evolve import GridGA, PaperGridGA, run_trials
 from animatgym.evolve.grid import choose
 from animatgym.lanes.random import stream
 
@@ -87,7 +87,7 @@ def test_each_child_meets_fresh_trials_once_and_success_needs_a_streak():
     seeds = []
     task = ag.Task(lambda: Serial(seeds, solves), trials=2, streak=4)
     encoding = Count(task.example)
-    method = GridGA(task, encoding)
+    method = PaperGridGA(task, encoding)
     for number, record in enumerate(itertools.islice(method, 8)):
         serials = [genome[0] for genome in method.population]
         assert (record.generation, record.evaluations) == (number, 100 * number + 100)

@@ -195,7 +195,7 @@ def test_a_truncated_or_foreign_file_is_refused(saved):
         ("controller", "os.system", "unknown"),
         ("controller", [], "not a valid policy"),
         ("options", {"colour": 1}, "colour"),
-        ("options", {"variant": "gnet"}, "shape"),
+        ("options", {"variant": "plexus"}, "lacks the option"),
         ("genome", [[100] * 21] * 14, r"0\.\.99"),
         ("genome", None, "shape"),
         ("task", 3, "task"),

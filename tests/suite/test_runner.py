@@ -156,6 +156,7 @@ def test_dask_gives_the_same_though_a_worker_is_killed(study, finished, tmp_path
         def progress(done, total):
             if done == 2:
                 workers[0].send_signal(signal.SIGSTOP)
+                until(lambda: len(scheduler.tasks) <= total - done)  # so none is run again
                 held.extend(len(worker.processing) for worker in list(scheduler.workers.values()))
                 workers[0].kill()
                 start(threads=2)
@@ -321,7 +322,7 @@ def test_the_suites_cover_what_they_say():
     assert {condition.task for condition in quick} == set(TASKS)
     assert {c.make_encoding().name for c in quick} == set(ag.controllers.ENCODINGS)
     gasnets = get_study("gasnets")
-    evolved = [c for c in gasnets.conditions if c.method == "grid"]
+    evolved = [c for c in gasnets.conditions if c.method == "paper-grid"]
     assert len({c.make_encoding().options["variant"] for c in evolved}) == 13
     assert (gasnets.runs, {c.evaluations for c in evolved}) == (40, {1_000_000})
 

@@ -10,7 +10,7 @@ import numpy as np
 from animatgym.checks import real, whole
 from animatgym.controllers.bib.cones import find_links
 from animatgym.controllers.bib.cppn import CPPN, grid
-from animatgym.controllers.fixed import read_only
+from animatgym.fixed import read_only
 
 INTERNEURON, SENSOR, MOTOR = 0, 1, 2
 

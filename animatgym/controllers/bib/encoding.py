@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from animatgym.checks import one_of, real, whole
-from animatgym.controllers.base import Controller, Fixed, Genome, HasSpaces, ScalingEncoding
+from animatgym.controllers.base import Controller, Genome, HasSpaces, ScalingEncoding
 from animatgym.controllers.bib.anatomy import MAX_LINKS, Anatomy, check_growth, grow
 from animatgym.controllers.bib.cppn import CPPN
 from animatgym.controllers.bib.network import LEAKY, MAX_SIZE, Brain, Neuron, Spikes
 from animatgym.controllers.bib.organisms import Organisms
+from animatgym.fixed import Fixed
 from animatgym.overrides import overrides
 
 
@@ -30,6 +32,7 @@ class BIB(ScalingEncoding):
     """
 
     name = "bib"
+    fixed = ("neuron",)
 
     def __init__(
         self,
@@ -106,16 +109,12 @@ def _cppn(genome: Genome) -> CPPN:
     raise ValueError(f"a BIB genome is a CPPN or a NEAT genome, not a {type(genome).__name__}")
 
 
-_REBUILD = "build a new policy, with policy.encoding.build(cppn)"
-
-
-class BIBController(Controller):
+class BIBController(Fixed, Controller):
     """A grown brain. Its `genome` is the CPPN, and its `anatomy` what grew from that."""
 
-    encoding: BIB = Fixed(_REBUILD)  # type: ignore[assignment]
-    genome: Any = Fixed(_REBUILD)
-    anatomy: Anatomy = Fixed(_REBUILD)  # type: ignore[assignment]
-    nodes: Any = Fixed(_REBUILD)
+    encoding: BIB
+    fixed = ("encoding", "genome", "anatomy")
+    remedy = "build a new policy, with policy.encoding.build(cppn)"
 
     def __init__(self, encoding: BIB, genome: CPPN) -> None:
         super().__init__(encoding, genome)
@@ -123,18 +122,42 @@ class BIBController(Controller):
         self.nodes = len(self.anatomy)
         self._organisms: Organisms | None = None
         self._batch: int | None = None  # of the episodes under way
-        self._handed_out = False  # so that the user may have changed the brain
+        self._as_built: Any = None  # the brain's design when it was first handed out
 
     @property
     def brain(self) -> Brain:
-        """The brian2 network behind `act`. It lasts until the size of the batch changes."""
-        brain = self._ready(self._batch or 1).brain
-        self._handed_out = True
+        """The brian2 network behind `act`. Once it is changed, the size of the batch is fixed."""
+        brain = (self._organisms or self._ready(1)).brain
+        self._as_built = self._as_built or brain.network.design()
         return brain
+
+    @property
+    def _changed(self) -> bool:
+        return bool(self._as_built) and self._as_built != self.brain.network.design()
+
+    def _check_unchanged(self, what: str) -> None:
+        if self._changed:
+            raise ValueError(
+                f"{what} would lose the changes to policy.brain, which is rebuilt from the genome: "
+                "make them again on a new policy"
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy gets the brain's values, but makes its objects afresh.
+        if self._as_built and self._as_built[0] != self.brain.network.design()[0]:
+            self._check_unchanged("a copy")
+        if self._batch or self._changed:
+            return dict(vars(self))
+        return vars(self) | {"_as_built": None, "_organisms": None}
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        self._check_unchanged("a file")
+        super().save(path)
 
     def _ready(self, count: int) -> Organisms:
         if self._organisms is None or len(self._organisms.genome) != count:
-            self._organisms, self._handed_out = self._alike(count, whole=True), False
+            self._check_unchanged(f"a batch of {count}")
+            self._organisms, self._as_built = self._alike(count, whole=True), None
         return self._organisms
 
     def _alike(self, count: int, *, whole: bool) -> Organisms:
@@ -159,7 +182,7 @@ class BIBController(Controller):
         return actions.batch(values) if batch else actions.first(values)
 
     def replicated(self, count: int) -> Organisms | None:
-        if self._handed_out or overrides(self, BIBController, "act", "reset"):
+        if self._changed or overrides(self, BIBController, "act", "reset"):
             return None
         return self._alike(count, whole=False)
 
@@ -168,6 +191,7 @@ class BIBController(Controller):
 
         It is played again on a new network, so an episode under way is not disturbed.
         """
+        self._check_unchanged("playing an episode again")
         organisms = self._alike(1, whole=True)
         recorded = organisms.brain.record()
         for observation in observations:

@@ -15,7 +15,7 @@ from animatgym.checks import one_of, real, whole
 from animatgym.controllers.bib import episode
 from animatgym.controllers.bib.anatomy import SENSOR, Anatomy
 from animatgym.controllers.bib.brian import brian2, code_class, make_room, own_settings
-from animatgym.controllers.fixed import Fixed, read_only
+from animatgym.fixed import Fixed, read_only
 
 #: The neurons and links of all the brains in one network.
 MAX_SIZE = 50_000_000

@@ -145,6 +145,18 @@ class Network(b2.Network):
         inputs += [_snapshot(own.get(name, namespace.get(name))) for own, name in self._names]
         return inputs
 
+    def design(self) -> tuple[list[Any], list[bytes]]:
+        """All that a user can change and that bears on the spikes, to compare: the objects with
+        their code, and the values that an episode starts from."""
+        monitors = b2.EventMonitor, b2.StateMonitor, b2.PopulationRateMonitor
+        design: list[Any] = [list(self.schedule), self.clock.dt_]
+        for part in self.parts():
+            if not isinstance(part, monitors):
+                texts = [_snapshot(vars(part)[name]) for name in _TEXTS if name in vars(part)]
+                design.append([part.name, part.active, part.when, part.order, texts])
+        starts = self.start.edited(self.variables(), midway=self.t_ > 0)
+        return design, [x.tobytes() for key, x in starts.items() if key != "sensors.rate"]
+
     def advance(self, milliseconds: int, namespace: Mapping[str, Any]) -> None:
         """`run`, in steps of 1 ms if every clock allows that."""
         parts = self.parts()

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from animatgym.controllers.citrus.nodes import NAMES
-from animatgym.controllers.fixed import FixedParameters, read_only
 from animatgym.controllers.kernels import KernelController
+from animatgym.fixed import FixedParameters, read_only
 
 TERMS = ("I", "Ig")
 

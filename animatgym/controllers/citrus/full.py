@@ -15,9 +15,9 @@ from animatgym.controllers.citrus import dense, options
 from animatgym.controllers.citrus.controller import TERMS, CiTRuSController, Link
 from animatgym.controllers.citrus.nodes import LARGEST, NAMES, NODE, SIZES
 from animatgym.controllers.citrus.options import MAX_NODES, MAX_WEIGHTS, RANGES, parameter
-from animatgym.controllers.fixed import FixedOptions, read_only, respelt
 from animatgym.controllers.flat import FlatEncoding, flat_brain
 from animatgym.controllers.kernels import Workspace
+from animatgym.fixed import read_only, respelt
 
 
 class FullController(CiTRuSController):
@@ -54,7 +54,7 @@ class FullController(CiTRuSController):
         return shared | nodes | {"w": w[:n], "wg": w[n:], "phi": phi[:n], "phig": phi[n:]}
 
 
-class FullyConnected(FixedOptions, FlatEncoding):
+class FullyConnected(FlatEncoding):
     """What CiTRuS and the CTRNN share."""
 
     brain = flat_brain(dense.update, dense.decode)

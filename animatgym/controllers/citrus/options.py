@@ -11,8 +11,8 @@ import numpy as np
 from animatgym import checks
 from animatgym.controllers.base import HasSpaces
 from animatgym.controllers.citrus.nodes import LARGEST, NAMES
-from animatgym.controllers.fixed import respelt
 from animatgym.controllers.spaces import Actions
+from animatgym.fixed import respelt
 
 MAX_NODES = 10_000
 MAX_WEIGHTS = 2_000_000

@@ -15,7 +15,6 @@ from animatgym.controllers.citrus.controller import TERMS, CiTRuSController, Lin
 from animatgym.controllers.citrus.nodes import LARGEST
 from animatgym.controllers.citrus.options import MAX_NODES, MAX_WEIGHTS, RANGES
 from animatgym.controllers.citrus.sparse import INPUT_0, KIND, ONE, ROW, TO_I, TO_IG
-from animatgym.controllers.fixed import FixedOptions
 from animatgym.controllers.kernels import Brain, KernelEncoding, Workspace
 from animatgym.lanes import record
 from animatgym.lanes.random import stream
@@ -39,7 +38,7 @@ class VariableController(CiTRuSController):
         return {"dt": self.encoding.options["dt"], **self._node_table(), "links": list(self.links)}
 
 
-class VariableCiTRuS(FixedOptions, KernelEncoding):
+class VariableCiTRuS(KernelEncoding):
     """CiTRuS with any number of nodes and of phi links. The first nodes are the motors.
 
     A genome is an array (nodes + links, 7) of the parameters themselves; `sparse` has its layout.

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from animatgym.controllers.fixed import FixedParameters, read_only
 from animatgym.controllers.gasnet import derived, network
 from animatgym.controllers.gasnet.phenotype import NAMES
 from animatgym.controllers.kernels import KernelController
+from animatgym.fixed import FixedParameters, read_only
 
 _WHOLE = ("sensor", "emits", "gas")
 

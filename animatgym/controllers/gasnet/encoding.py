@@ -10,7 +10,6 @@ import numpy as np
 
 from animatgym import checks
 from animatgym.controllers.base import Genome, HasSpaces
-from animatgym.controllers.fixed import FixedOptions
 from animatgym.controllers.gasnet import assembly, genes, network, phenotype
 from animatgym.controllers.gasnet.controller import GasNetController
 from animatgym.controllers.gasnet.variants import EXTRA_GENES, VARIANTS
@@ -24,7 +23,7 @@ MOTORS = {"paired": 2, "direct": 1}
 GROWTH = ("max_nodes", "add_rate", "delete_rate")
 
 
-class NodeRows(FixedOptions, KernelEncoding):
+class NodeRows(KernelEncoding):
     """What the evolved and the hand-set GasNet share: a genome has a row for each node."""
 
     controller = GasNetController

@@ -9,7 +9,6 @@ import numpy as np
 
 from animatgym import checks
 from animatgym.controllers.base import HasSpaces
-from animatgym.controllers.fixed import respelt
 from animatgym.controllers.gasnet import assembly, derived, network, phenotype
 from animatgym.controllers.gasnet.controller import GasNetController
 from animatgym.controllers.gasnet.derived import FACTORS, GEOMETRY, ORIGINAL, Nodes
@@ -17,6 +16,7 @@ from animatgym.controllers.gasnet.encoding import MAX_NODES, NodeRows
 from animatgym.controllers.gasnet.phenotype import NAMES
 from animatgym.controllers.gasnet.variants import GAS_WEIGHT, RECEPTORS, VARIANTS, Variant
 from animatgym.controllers.kernels import Brain
+from animatgym.fixed import respelt
 
 _DEFAULTS = dict.fromkeys(NAMES, 0.0) | {
     "x": 0.5,

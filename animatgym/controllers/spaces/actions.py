@@ -49,6 +49,7 @@ class Actions:
         self.table = np.concatenate(tables).astype(VALUE)
         outputs = np.maximum(self.table["choices"], 1)
         self.table["first"] = np.cumsum(outputs) - outputs
+        self.table.flags.writeable = False
         self.size = int(outputs.sum())
         #: For each output, whether it stands for a choice.
         self.votes = np.repeat(self.table["choices"] > 0, outputs)

@@ -59,6 +59,7 @@ class Observations:
             self.normalization = {"mean": mean.tolist(), "std": std.tolist()}
         self.scaling = np.zeros(self.size, SCALING)
         self.scaling["scale"], self.scaling["offset"] = scale, offset
+        self.scaling.flags.writeable = False
 
     def _statistic(self, name: str, value: Any) -> np.ndarray:
         values = np.ravel(value)

@@ -1,4 +1,4 @@
-"""Guards for what a network or an encoding was made from, which it would not follow afterwards."""
+"""Guards for what an object was made from, which it would not follow afterwards."""
 
 from __future__ import annotations
 
@@ -10,11 +10,24 @@ import numpy as np
 from animatgym import checks
 
 
-def read_only(values: Any) -> np.ndarray:
-    """A copy that refuses writes."""
-    array = np.array(values)
+def read_only(values: Any, *, copy: bool = True) -> np.ndarray:
+    """A copy, or else a view, that refuses writes."""
+    array = np.array(values) if copy else values.view()
     array.flags.writeable = False
     return array
+
+
+class Frozen(dict):
+    """Options that have been acted on."""
+
+    def _refuse(self, *arguments: Any, **keywords: Any) -> Any:
+        raise TypeError("these options are fixed: make a new object with the ones that you want")
+
+    __setitem__ = __delitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = _refuse  # type: ignore[assignment]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Frozen, (dict(self),)
 
 
 def respelt(kind: str, given: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
@@ -29,7 +42,7 @@ class Fixed:
     """Refuses an assignment that would have no effect."""
 
     #: The attributes that keep their first value.
-    fixed: ClassVar[Collection[str]] = ()
+    fixed: ClassVar[tuple[str, ...]] = ()
     #: What to do instead.
     remedy: ClassVar[str]
 
@@ -40,18 +53,6 @@ class Fixed:
 
     def _refuses(self, name: str, value: Any) -> bool:
         return name in self.fixed and name in vars(self)
-
-
-class FixedOptions(Fixed):
-    """For an encoding, whose kernels read their options once."""
-
-    remedy = "make a new encoding with the options that you want"
-
-    def _refuses(self, name: str, value: Any) -> bool:
-        # A subclass may keep an option as an attribute too.
-        options = vars(self).get("options", {})
-        differs = name in options and not np.array_equal(options[name], value)
-        return differs or super()._refuses(name, value)
 
 
 class FixedParameters(Fixed):
@@ -65,4 +66,5 @@ class FixedParameters(Fixed):
         if name == "nodes":
             return vars(self).get(name, value) != value
         # A user's subclass may have its own use for such a name.
-        return name in self.keywords and type(self).__module__.startswith("animatgym.")
+        ours = name in self.keywords and type(self).__module__.startswith("animatgym.")
+        return ours or super()._refuses(name, value)

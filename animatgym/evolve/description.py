@@ -1,0 +1,103 @@
+"""Everything but the seed that the result of an experiment depends on, as JSON data.
+
+Checkpoints and suites store it, compare it before they go on, and report it.
+"""
+
+from __future__ import annotations
+
+import functools
+import json
+import re
+from typing import Any
+
+import numpy as np
+
+from animatgym import checks
+from animatgym.controllers.base import Encoding
+from animatgym.envs.base import KernelEnv
+from animatgym.evolve import behaviour
+from animatgym.evolve.tasks import Task
+from animatgym.fused import bare
+
+Description = dict[str, Any]
+
+
+def is_ours(part: Any) -> bool:
+    """Whether a class or a function is built in, so that its name and the version say it all."""
+    return str(getattr(part, "__module__", "")).startswith("animatgym.")
+
+
+def env_options(task: Task) -> dict[str, Any]:
+    """With the defaults of the env's class written out."""
+    core = task.example.unwrapped
+    options = checks.defaults(type(core), KernelEnv) | (core.spec.kwargs if core.spec else {})
+    return {name: x for name, x in {**options, **task.env_options}.items() if x is not None}
+
+
+def of_task(task: Task) -> Description:
+    source, spec = task.source, task.example.spec
+    data = {
+        "env": spec.id if spec else task.env,
+        "options": env_options(task),
+        "time_limit": spec and vars(spec)["max_episode_steps"],  # not a kernel env's own steps
+        "wrappers": spec and [[w.name, w.kwargs] for w in spec.additional_wrappers],
+        "vector_env": task.vector_env,
+        "trials": task.trials,
+        "fitness": task.fitness,
+        "agrees": list(task.agrees),
+        "threshold": task.threshold,
+        "streak": task.streak,
+        "deterministic": task.deterministic or None,
+        "has_success": False if task.declares_no_success else None,
+        "shows_success": None if task.has_success else False,
+    }
+    if bare(source.example):
+        data["probe"] = behaviour.checksum_of_kernels(source.new())
+    if not source.fixed:
+        data["behaviour"] = behaviour.of_env(source)
+    if not is_ours(task.fitness):
+        data["fitness_behaviour"] = behaviour.of_fitness(task.fitness, task.trials)
+    return as_data({name: x for name, x in data.items() if x is not None and x != []})
+
+
+def of_encoding(encoding: Encoding) -> Description:
+    data: Description = {"controller": encoding.name, "options": encoding.options}
+    if normalization := encoding.observations.normalization:
+        data["normalization_behaviour"] = [float(np.sum(np.abs(x))) for x in normalization.values()]
+    return as_data(data)
+
+
+def of_own_code(encoding: Encoding) -> behaviour.Behaviour | None:
+    """The behaviour of an encoding that is not built in. This runs the user's code."""
+    kind = type(getattr(encoding, "inner", encoding))
+    return None if is_ours(kind) else behaviour.of_encoding(encoding)
+
+
+def as_data(value: Any) -> Any:
+    """As it would come back from a file, with a name in place of whatever is not data."""
+    return json.loads(json.dumps(value, default=_plain), parse_constant=str)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, functools.partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, set | frozenset):
+        return sorted(map(repr, value))
+    return getattr(value, "__qualname__", None) or re.sub(r" at 0x\w+", "", repr(value))
+
+
+def difference(old: Any, new: Any, path: str = "") -> str | None:
+    """Where two descriptions first differ, in words."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        # Options explain more than the behaviour that follows from them.
+        keys = sorted({**old, **new}, key=lambda key: key.endswith(("behaviour", "probe")))
+        found = (difference(old.get(key), new.get(key), f"{path} {key}") for key in keys)
+        return next(filter(None, found), None)
+    if path.endswith(("behaviour", "probe")):
+        what = re.sub("probe$", "behaviour", path.strip()).replace("_", " ")
+        return None if behaviour.close(old, new) else f"the {what} on fixed trials has changed"
+    return (
+        None if old == new else f"{path.strip()} is {old!r:.60} in one and {new!r:.60} in the other"
+    )

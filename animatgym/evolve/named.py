@@ -1,0 +1,176 @@
+"""The built-in tasks, and the task of a name, of a Gymnasium id or of a stored policy."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import importlib
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gymnasium as gym
+
+from animatgym import checks
+from animatgym.controllers.base import Controller
+from animatgym.envs.base import KernelEnv
+from animatgym.episodes import wrappers
+from animatgym.evolve.fitness import harvest_less_neurons, worst_first
+from animatgym.evolve.tasks import Task
+
+_DIRECT = {"motors": "direct", "mutation_width": 10}
+
+
+def _gantry(env: str, name: str) -> Task:
+    # With on-off motors, the grid GA too often settles for stopping between the two shapes.
+    options = {"gasnet": {"motors": "direct"}}
+    agrees = (
+        "success",
+        "speed",
+    )  # arriving gives the best return, and a quick robot has time to spare
+    return Task(env, name=name, fitness=worst_first, agrees=agrees, streak=10, options=options)
+
+
+def _pattern(ones: int, zeros: int) -> Task:
+    return Task(
+        "animatgym/Pattern-v0",
+        name=f"pattern-{ones}-{zeros}",
+        env_defaults={"ones": ones, "zeros": zeros},
+        trials=1,
+        agrees=["success"],
+        deterministic=True,
+        options={"gasnet": {"wiring": "full", **_DIRECT}},
+    )
+
+
+_ALL = [
+    _gantry("animatgym/Gantry-v0", "gantry"),
+    _gantry("animatgym/GantryRetina-v0", "gantry-retina"),
+    *(_pattern(ones, zeros) for ones, zeros in ((10, 4), (11, 5), (11, 7), (7, 5))),
+    Task(
+        "animatgym/DelayedResponse-v0",
+        name="delayed-response",
+        agrees=["success"],
+        streak=10,
+        options={"gasnet": _DIRECT},
+    ),
+    Task(
+        "animatgym/FeedGrid-v0",
+        name="feed",
+        trials=6,
+        fitness=harvest_less_neurons,
+        has_success=False,
+        controller="bib",
+    ),
+]
+TASKS = {str(task.name): task for task in _ALL}
+
+
+def get_task(task: Task | str) -> Task:
+    """A task as it is, one of `TASKS` by name, or the task of any Gymnasium id."""
+    if isinstance(task, Task):
+        return task
+    if not isinstance(task, str):
+        raise ValueError(f"a task is a Task, a task's name or a Gymnasium id, not {task!r}")
+    return TASKS.get(task) or _named_task(task)
+
+
+def spelt(name: str) -> str:
+    """A task's name or a Gymnasium id, in its own letter case."""
+    module, colon, id = name.strip().rpartition(":")
+    if module:
+        with contextlib.suppress(ImportError):  # making the env explains this
+            importlib.import_module(module)
+    return module + colon + checks.spelt(id, [*TASKS, *gym.registry])
+
+
+def env_defaults(name: str) -> dict[str, Any]:
+    """The default of each option of the env with this name, as far as that can be told."""
+    name = spelt(name)
+    spec = gym.registry.get(str(TASKS[name].env) if name in TASKS else name.rpartition(":")[2])
+    if spec is None:
+        return {}
+    make: Any = spec.entry_point
+    if isinstance(make, str):
+        make = gym.envs.registration.load_env_creator(make)
+    return {"max_episode_steps": 0} | checks.defaults(make, KernelEnv) | spec.kwargs
+
+
+def with_env_options(name: str, options: Mapping[str, Any], around: Sequence[str] = ()) -> Task:
+    """The task of this name, in an env with these further options and these wrappers."""
+    name = spelt(name)
+    task = TASKS.get(name) or next((task for task in _ALL if task.env == name), None)
+    if task and task.name == name and not options and not around:
+        return task
+    if task:
+        made = dataclasses.replace(task, name=name, env_options=options, wrappers=around)
+    else:
+        usual: dict[str, Any] = {"trials": 4, "streak": 10, "options": {"gasnet": _DIRECT}}
+        made = Task(name, name=name, env_options=options, wrappers=around, **usual)
+    try:
+        spec = made.example.unwrapped.spec
+    except gym.error.UnregisteredEnv as error:
+        choices = f"Choose from {', '.join(TASKS)}, or a Gymnasium id"
+        raise ValueError(f"unknown task {name!r}: {error} {choices}") from None
+    except Exception as error:  # anyone's constructor, with anyone's options
+        reason = str(error).partition(" was raised")[0]
+        what = f"{name} with {dict(options)}" if options else name
+        what += "".join(f" in {wrapper}" for wrapper in around)
+        hint = " Is it on PYTHONPATH?" if isinstance(error, ImportError) and ":" in what else ""
+        raise ValueError(f"cannot make {what}: {type(error).__name__}: {reason}{hint}") from error
+    if not task and spec and any(task.env == spec.id for task in _ALL):
+        return with_env_options(spec.id, options, around)
+    return made
+
+
+@functools.cache
+def _named_task(name: str) -> Task:
+    return with_env_options(name, {})
+
+
+def task_of(
+    policy: Controller,
+    name: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    around: Sequence[str] | None = None,
+) -> Task:
+    """The task that a policy was evolved for, with what the user gives in place of its own.
+
+    Args:
+        name: a task. Unless it is the policy's own, the policy's env options are dropped.
+        options: for the env, over the policy's own.
+        around: wrappers, in place of the policy's own.
+    """
+    own, stored = policy.notes.get("env_options", {}), policy.notes.get("wrappers", [])
+    if not (isinstance(own, dict) and isinstance(stored, list)):
+        raise ValueError(
+            "this policy's notes are damaged: its env options or wrappers are not valid"
+        )
+    if name is None and policy.task is None:
+        raise ValueError("this policy does not name a task: give one with --task")
+    if name is None and ":" in str(policy.task):  # a file must not choose what is imported
+        flags = _wrapper_flags(stored, "--task", str(policy.task))
+        raise ValueError(f"to import this policy's env, give its task: {flags}")
+    name = spelt(name or str(policy.task))
+    same = name.rpartition(":")[2] == str(policy.task).rpartition(":")[2]
+    around = around or trusted_wrappers(stored)
+    task = with_env_options(name, {**(own if same else {}), **(options or {})}, around)
+    unchanged = same and not options and list(around) == stored
+    if unchanged and policy.notes.get("threshold") is not None:
+        return dataclasses.replace(task, threshold=policy.notes["threshold"])
+    return task
+
+
+def trusted_wrappers(stored: Sequence[str]) -> Sequence[str]:
+    """The wrappers that a file names, unless they are any that the user must ask for."""
+    try:
+        for text in stored:
+            wrappers.check_stored(str(text))
+    except ValueError as error:
+        raise ValueError(f"{error}. If you trust it, add {_wrapper_flags(stored)}") from None
+    return stored
+
+
+def _wrapper_flags(texts: Sequence[str], *before: str) -> str:
+    return shlex.join([*before, *(word for text in texts for word in ("--wrapper", str(text)))])

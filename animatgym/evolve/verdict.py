@@ -1,0 +1,99 @@
+"""The one place that decides whether a task is solved."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from animatgym import checks
+from animatgym.controllers.base import Encoding, Genome, Trials
+from animatgym.evolve.evaluation import run_trials, successes
+from animatgym.evolve.tasks import Task
+from animatgym.fused import bare
+
+#: The share of trials that must succeed, in a task with no threshold.
+GOAL = 0.99
+#: The trials of one test, in a kernel env and in any other.
+KERNEL_TRIALS, PYTHON_TRIALS = 4096, 128
+#: The seeds on which a deterministic task must give the same episode.
+REPEATS = 4
+
+
+class Judge:
+    """A genome solves the task if it passes two tests in a row, of which the second is on trials
+    that nothing has met before. It passes if it succeeds in a share `goal` of the trials or, where
+    the task has a threshold, if its mean return is two standard errors above that.
+
+    One test would not do: among thousands of candidates that fall just short, some pass by luck.
+    """
+
+    def __init__(self, task: Task, encoding: Encoding, workers: int | None) -> None:
+        self.task, self.encoding, self.workers = task, encoding, workers
+        kernels = bare(task.example) and not task.vector_env
+        self.trials = KERNEL_TRIALS if kernels else PYTHON_TRIALS
+        self.goal = GOAL
+        #: What it has spent, which also says which trials are fresh.
+        self.evaluations = 0
+
+    def set_goal(self, goal: float) -> None:
+        if self.task.threshold is not None or self.task.deterministic:
+            why = "is deterministic" if self.task.deterministic else "has a threshold"
+            raise ValueError(f"goal has no effect in a task that {why}: leave it out")
+        self.goal = checks.real("goal", goal, 0, 1)
+
+    def promising(self, returns: np.ndarray, succeeded: np.ndarray) -> bool:
+        """Whether a genome that did so in one evaluation is worth testing."""
+        threshold = self.task.threshold
+        return bool(succeeded.all() if threshold is None else returns.mean() >= threshold)
+
+    def passes(self, trials: Trials) -> bool:
+        """Whether these trials of one genome are good enough."""
+        returns, threshold = trials.returns[0], self.task.threshold
+        if threshold is not None:
+            return bool(returns.mean() - 2 * _standard_error(returns) >= threshold)
+        return bool(successes(self.task, trials).mean() >= self.goal)
+
+    def _hopeless(self, trials: Trials, planned: int) -> bool:
+        """Whether a test can stop early: it cannot be passed, or is three deviations short."""
+        returns, threshold = trials.returns[0], self.task.threshold
+        if threshold is not None:
+            return bool(returns.mean() + 3 * _standard_error(returns) < threshold)
+        failures, allowed = (~trials.successes).sum(), (1 - self.goal) * len(returns)
+        return bool(failures > min((1 - self.goal) * planned, allowed + 3 * math.sqrt(allowed)))
+
+    def solves(self, genome: Genome, *, passed: int = 0) -> bool:
+        """The verdict. `passed` is the size of a test that the genome has passed already."""
+        if self.task.declares_no_success:
+            return False
+        if self.task.deterministic:
+            trials = self._fresh(genome, REPEATS)
+            if np.ptp(trials.returns) or np.ptp(trials.successes.astype(int)):
+                raise ValueError(
+                    f"the task is declared deterministic, but episodes of {self.task.source.name} "
+                    "differ with the seed: set deterministic=False"
+                )
+            return self.passes(trials)
+        return all(self._test(genome) for _ in range(1 if passed >= self.trials else 2))
+
+    def _test(self, genome: Genome) -> bool:
+        whole, done = -(-self.trials // self.task.trials), 0
+        returns, succeeded = np.zeros((1, 0)), np.zeros((1, 0), bool)
+        for total in sorted({-(-whole // share) for share in (64, 8, 2, 1)}):
+            more = self._fresh(genome, total - done)
+            returns = np.hstack([returns, more.returns])
+            succeeded = np.hstack([succeeded, more.successes])
+            trials, done = Trials(returns, succeeded, more.nodes), total
+            if self._hopeless(trials, whole * self.task.trials):
+                return False
+        return self.passes(trials)
+
+    def _fresh(self, genome: Genome, evaluations: int) -> Trials:
+        first = self.task.verdict_seed + self.evaluations * self.task.stride
+        self.evaluations += evaluations
+        seeds = self.task.seeds_from(first, evaluations)
+        return run_trials(self.task, self.encoding, [genome], seeds, workers=self.workers)
+
+
+def _standard_error(returns: np.ndarray) -> float:
+    return float(returns.std() / math.sqrt(len(returns)))

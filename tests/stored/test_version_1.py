@@ -1,0 +1,90 @@
+"""What animatgym 0.1.0 stored still loads, acts the same, resumes and reports."""
+
+import gzip
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import animatgym as ag
+from animatgym.suite import Condition, Study, bench, report
+from animatgym.suite.folder import Folder
+
+STORED = Path(__file__).parent / "version1"
+EXPECTED = json.loads((STORED / "expected.json").read_text())
+POLE = ag.Task("CartPole-v1", name="pole", trials=1, env_options={"max_episode_steps": 20})
+
+
+@pytest.mark.parametrize("name", EXPECTED["actions"])
+def test_a_policy_acts_as_it_did_also_once_saved_again(name, tmp_path):
+    policy = ag.load(STORED / "policies" / f"{name}.json")
+    policy.save(tmp_path / "again.json")
+    seen = np.linspace(-1, 1, 24, dtype="f4").reshape(8, 3)
+    for one in (policy, ag.load(tmp_path / "again.json")):
+        assert [one.act(x).tolist() for x in seen] == EXPECTED["actions"][name]
+
+
+def copy_run(method):
+    folder = Path(shutil.copytree(STORED / method, "run"))
+    for packed in folder.glob("*.gz"):
+        packed.with_suffix("").write_bytes(gzip.decompress(packed.read_bytes()))
+    return folder / "checkpoint.json"
+
+
+@pytest.mark.parametrize(
+    ("method", "task"), [("racing", "gantry"), ("grid", "pattern-11-7"), ("neat", "feed")]
+)
+def test_a_run_resumes_as_it_would_have(method, task, run):
+    copy_run(method)
+    assert run(f"evolve {task} --resume --unseen 4 --out run")[0] == 0
+    assert Path("run/log.csv").read_text() == (STORED / method / "log.csv").read_text()
+    assert run(f"evolve {task} --resume --generations 4 --unseen 4 --out run")[0] == 0
+    expected = EXPECTED["resumed"][method]
+    assert json.loads(Path("run/best.json").read_text())["genome"] == expected["genome"]
+    assert Path("run/log.csv").read_text().splitlines() == expected["log"]
+
+
+def test_a_run_whose_task_has_changed_is_validated_again_or_refused(run):
+    path = copy_run("racing")
+    data = json.loads(path.read_text())
+    data["method"]["validated"] |= {"merit": 2.0, "success": 1.0, "solved": True}
+    data["last"]["solved"] = True
+    path.write_text(json.dumps(data))
+    assert "Budget spent" in run("evolve gantry --resume --generations 3 --out run")[1]
+    assert json.loads(path.read_text())["method"]["validated"]["success"] < 0.6
+
+    shutil.rmtree("run")
+    data = json.loads(copy_run("grid").read_text())
+    data["settings"]["env_options"] = {"steps": 199}
+    path.write_text(json.dumps(data))
+    assert "no longer hold" in run("evolve pattern-11-7 --resume --out run")[2]
+
+
+def test_a_suite_reports_and_is_extended(tmp_path):
+    shutil.copytree(STORED / "suite", tmp_path, dirs_exist_ok=True)
+    before = {path: path.read_bytes() for path in tmp_path.glob("old/*.run.json")}
+    page = report(tmp_path)[1].read_text()
+    assert "All 7 runs" in page and "paper's lenient rule" in page and "version 0.1" in page
+    conditions = [
+        Condition("grid", "pattern-7-5", evaluations=500),
+        Condition("racing", "pattern-7-5", "ctrnn", method="default", evaluations=500),
+        Condition("constant", "pattern-7-5", method="constant"),
+        Condition("ctrnn", POLE, "ctrnn", evaluations=100, unseen=8),
+    ]
+    for _ in range(2):
+        assert bench(Study("old", conditions), tmp_path, workers=1, runs=3) == []
+    assert all(path.read_bytes() == content for path, content in before.items())
+    third = {
+        n: row.runs[2]["result"]
+        for (_, n), row in Folder(tmp_path / "old").rows.items()
+        if 2 in row.runs
+    }
+    # The only episode of a pattern is now validated once, and no longer twice.
+    third["racing"]["evaluations"] += 1
+    assert third == EXPECTED["third runs"]
+    assert "All 10 runs" in report(tmp_path)[1].read_text()
+    other = Condition("grid", "pattern-7-5", evaluations=500, options={"nodes": 5})
+    with pytest.raises(ValueError, match="nodes is 4 in one and 5"):
+        bench(Study("old", [other]), tmp_path)
