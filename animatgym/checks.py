@@ -7,6 +7,9 @@ import numbers
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 T = TypeVar("T")
 
 
@@ -29,7 +32,7 @@ def real(name: str, value: Any, low: float, high: float) -> float:
     return float(value)
 
 
-def exactly(name: str, value: Any, choices: Collection[Any]) -> Any:
+def exactly(name: str, value: T, choices: Collection[object]) -> T:
     """`value`, if it is among the choices."""
     if value not in list(choices):
         listed = ", ".join(map(str, choices)) or "nothing: there are none"
@@ -37,7 +40,7 @@ def exactly(name: str, value: Any, choices: Collection[Any]) -> Any:
     return value
 
 
-def spelt(value: Any, choices: Collection[Any]) -> Any:
+def spelt(value: object, choices: Collection[object]) -> Any:
     """The one choice that differs from `value` at most in its letter case; or else `value`."""
     if not isinstance(value, str) or value in list(choices):
         return value
@@ -45,12 +48,12 @@ def spelt(value: Any, choices: Collection[Any]) -> Any:
     return alike[0] if len(alike) == 1 else value
 
 
-def one_of(name: str, value: Any, choices: Collection[Any]) -> Any:
+def one_of(name: str, value: object, choices: Collection[object]) -> Any:
     """The choice that `value` names, in any letter case."""
     return exactly(name, spelt(value, choices), choices)
 
 
-def call(function: Callable[..., T], /, *arguments: Any, **options: Any) -> T:
+def call(function: Callable[..., T], /, *arguments: object, **options: object) -> T:
     """`function(*arguments, **options)`, for options that a user typed."""
     parameters = list(inspect.signature(function).parameters.values())[len(arguments) :]
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
@@ -59,7 +62,7 @@ def call(function: Callable[..., T], /, *arguments: Any, **options: Any) -> T:
     return function(*arguments, **options)
 
 
-def defaults(kind: Any, skipped: type = object) -> dict[str, Any]:
+def defaults(kind: Callable[..., object], skipped: type = object) -> dict[str, Any]:
     """The default of each argument of a function, or of the constructors of a class."""
     functions = [kind]
     if isinstance(kind, type):
@@ -67,3 +70,10 @@ def defaults(kind: Any, skipped: type = object) -> dict[str, Any]:
         functions = [vars(base)["__init__"] for base in bases if "__init__" in vars(base)]
     parameters = (p for f in functions for p in inspect.signature(f).parameters.values())
     return {p.name: p.default for p in parameters if p.default is not p.empty}
+
+
+def mask(mask: ArrayLike, count: int) -> np.ndarray:
+    """The `mask` of a `reset`, as so many bools."""
+    if np.size(mask) != count:
+        raise ValueError(f"the mask must have shape ({count},), not {np.shape(mask)}")
+    return np.ravel(mask).astype(bool)

@@ -13,15 +13,15 @@ import typer
 from typer import Argument, Option
 
 import animatgym as ag
-from animatgym import checks, typed
+from animatgym import checks, plugins, typed
 from animatgym.controllers import ENCODINGS
 from animatgym.controllers.gasnet import VARIANTS
 from animatgym.controllers.store import shipped
-from animatgym.evolve import METHODS, TASKS
+from animatgym.evolve import METHODS, TASKS, Method
 from animatgym.evolve.behaviour import distinct_episodes
 from animatgym.evolve.folders import claimed, latest_folder, new_folder
 from animatgym.evolve.named import env_defaults, task_of, with_env_options
-from animatgym.evolve.run import BEST, Run
+from animatgym.evolve.run import BEST, CHECKPOINT, Run
 from animatgym.evolve.settings import Settings, Setup
 from animatgym.evolve.tasks import MAX_TRIALS
 from animatgym.terminal import polite_stop, progress_bar
@@ -40,11 +40,14 @@ Wrappers = Annotated[
     list[str] | None,
     Option(help="One of gymnasium.wrappers, or module:Name, with any arguments: 'TimeLimit(50)'."),
 ]
+Imports = Annotated[
+    list[str] | None, Option("--import", help="A module that defines a controller or a variant.")
+]
 INTERRUPTED = 130
 _USERS_ERRORS = ValueError, OSError, ImportError, MemoryError, BrokenExecutor, gym.error.Error
 
 
-def _count(help: str) -> Any:
+def _count(help: str, *names: str) -> Any:
     """An option that takes a whole number as people type it."""
 
     def parse(text: str) -> int:
@@ -53,10 +56,26 @@ def _count(help: str) -> Any:
         except ValueError as error:
             raise typer.BadParameter(str(error)) from None
 
-    return Option(help=help, parser=parse, metavar="N")
+    return Option(*names, help=help, parser=parse, metavar="N")
 
 
 Workers = Annotated[int | None, _count("Cores to use. Default: all.")]
+
+
+def _imported(modules: list[str] | None) -> list[str]:
+    for module in modules or ():
+        plugins.module(module)
+    return list(modules or ())
+
+
+def _registered(
+    text: str | None, base: type[ag.Encoding | Method], modules: list[str]
+) -> str | None:
+    """The name that a part has once `module:Name` is imported. The module joins the list."""
+    if text is None or ":" not in text:
+        return text
+    modules.append(text.rpartition(":")[0])
+    return plugins.find_class(text, base).name
 
 
 def _policys_task(
@@ -83,11 +102,16 @@ def _report_score(task: ag.Task, policy: ag.Controller, trials: int) -> None:
 
 @app.command()
 def evolve(
-    task: Annotated[str, Argument(help="A task in `animatgym list`, or any Gymnasium id.")],
-    controller: Annotated[str | None, Option(help=f"{', '.join(ENCODINGS)}.")] = None,
+    task: Annotated[
+        str, Argument(help="A task in `animatgym list`, any Gymnasium id, or module:Name.")
+    ],
+    controller: Annotated[
+        str | None, Option(help=f"{', '.join(ENCODINGS)}, or module:Name.")
+    ] = None,
     variant: Annotated[str | None, Option(help="Which GasNet. Default: gnet.")] = None,
     method: Annotated[
-        str | None, Option(help="racing (the default), grid, paper-grid, or neat for bib.")
+        str | None,
+        Option(help="racing (the default), grid, paper-grid, neat for bib, or module:Name."),
     ] = None,
     seed: Annotated[int | None, _count("Default: 0.")] = None,
     out: Annotated[Path | None, Option(help="Default: a new folder under runs/.")] = None,
@@ -96,6 +120,9 @@ def evolve(
     wrapper: Wrappers = None,
     trials: Annotated[int | None, _count("In one evaluation. Default: the task's.")] = None,
     unseen: Annotated[int, _count("Trials that score the result.")] = 1024,
+    copies: Annotated[
+        int | None, _count("The most copies of the env at once in a process.")
+    ] = None,
     threshold: Annotated[float | None, Option(help="The mean return that solves the task.")] = None,
     normalize: Annotated[
         bool, Option("--normalize", help="Measure the observations first, and standardise them.")
@@ -110,12 +137,16 @@ def evolve(
         int | None, _count("The budget. For grid: 10,000. For neat: 50.")
     ] = None,
     workers: Workers = None,
+    imports: Imports = None,
     resume: Annotated[bool, Option("--resume", help="Continue the run in the folder.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
 ) -> None:
     """Evolve a controller, and write best.json, log.csv and checkpoint.json."""
     if resume and overwrite:
         raise ValueError("give --resume or --overwrite, not both")
+    modules = _imported(imports)
+    controller = _registered(controller, ag.Encoding, modules)
+    method = _registered(method, Method, modules)
     env_options = typed.options(env_option, env_defaults(task))
     kind = with_env_options(task, env_options).encoding_class(controller)
     defaults = checks.defaults(kind) | dict(getattr(kind, "ranges", {}))
@@ -127,13 +158,16 @@ def evolve(
         wrappers=wrapper or None,
         trials=trials,
         threshold=threshold,
+        copies=copies,
         normalize=normalize or None,
         envpool=envpool or None,
+        imports=list(dict.fromkeys(modules)) or None,
     )
     checks.whole("unseen", unseen, 1, MAX_TRIALS)
     if resume:
         out = out or latest_folder(Setup.of(settings))
-        run = Run.resume(out, settings, workers)
+        if not (out / CHECKPOINT).is_file():
+            raise ValueError(f"there is no run to resume in {out}")
     else:
         run = Run(Setup.of(settings), workers)
         out = out or new_folder(run.settings)
@@ -144,6 +178,8 @@ def evolve(
         polite_stop() as stop,
         progress_bar() as progress,
     ):
+        if resume:  # only now can no other run be writing its checkpoint
+            run = Run.resume(out, settings, workers)
         progress(run.spent, "starting")
         try:
             for record in run.into(out):
@@ -184,9 +220,11 @@ def score(
     task: OtherTask = None,
     env_option: EnvOptions = None,
     wrapper: Wrappers = None,
-    trials: Annotated[int, _count("How many.")] = 1024,
+    imports: Imports = None,
+    trials: Annotated[int, _count("How many.", "--trials", "--unseen")] = 1024,
 ) -> None:
     """Run a policy on trials that evolution never saw."""
+    _imported(imports)
     loaded = ag.load(policy)
     _report_score(_policys_task(loaded, task, env_option, wrapper), loaded, trials)
 
@@ -197,6 +235,7 @@ def show(
     task: OtherTask = None,
     env_option: EnvOptions = None,
     wrapper: Wrappers = None,
+    imports: Imports = None,
     out: Annotated[Path, Option(help="A .gif or a .png.")] = Path("policy.gif"),
     seed: Annotated[int, _count("Which episode.")] = 0,
     steps: Annotated[int | None, _count("Stop after this many steps.")] = None,
@@ -204,6 +243,7 @@ def show(
     """Draw a policy at work."""
     from animatgym import views
 
+    _imported(imports)
     loaded = ag.load(policy)
     where = _policys_task(loaded, task, env_option, wrapper)
     print(f"Saved {views.show(loaded, where, out, seed, steps=steps)}")
@@ -211,7 +251,7 @@ def show(
 
 @app.command()
 def bench(
-    suite: Annotated[str, Argument(help="A suite in `animatgym list`.")],
+    suite: Annotated[str, Argument(help="A suite in `animatgym list`, or module:Name.")],
     out: Annotated[Path, Option(help="Results go into OUT/SUITE, and resume from there.")],
     workers: Workers = None,
     scheduler: Annotated[str | None, Option(help="The address of a Dask scheduler.")] = None,
@@ -220,17 +260,18 @@ def bench(
     """Run a benchmark suite."""
     from animatgym import suite as suites
 
+    study = suites.get_study(suite, out)
     with progress_bar() as progress:
 
         def advance(done: int, total: int) -> None:
             progress(done / max(total, 1), f"{done} of {total} runs")
 
         failures = suites.bench(
-            suite, out, workers=workers, scheduler=scheduler, runs=runs, progress=advance
+            study, out, workers=workers, scheduler=scheduler, runs=runs, progress=advance
         )
     for failure in failures:
         print(f"failed: {failure}", file=sys.stderr)
-    print(f"Results are in {out / checks.spelt(suite, suites.SUITES)}")
+    print(f"Results are in {out / study.name}")
     if failures:
         raise typer.Exit(1)
 

@@ -49,22 +49,22 @@ def write(path: StrPath, kind: str, data: dict[str, Any]) -> None:
     write_atomically(path, text + "\n")
 
 
-def _as_text(value: Any) -> str:
+def _as_text(value: object) -> str:
     return json.dumps(value, allow_nan=False, separators=(",", ":"), default=_from_numpy)
 
 
-def _from_numpy(value: Any) -> Any:
+def _from_numpy(value: object) -> Any:
     if not isinstance(value, np.ndarray | np.generic):
         raise TypeError(f"it holds a {type(value).__name__}")
     return value.tolist()
 
 
-def as_data(value: Any) -> Any:
+def as_data(value: object) -> Any:
     """The value as it would come back from a file."""
     return json.loads(_as_text(value))
 
 
-def is_data(value: Any) -> bool:
+def is_data(value: object) -> bool:
     try:
         _as_text(value)
     except (TypeError, ValueError):

@@ -20,7 +20,7 @@ def read_only(values: Any, *, copy: bool = True) -> np.ndarray:
 class Frozen(dict):
     """Options that have been acted on."""
 
-    def _refuse(self, *arguments: Any, **keywords: Any) -> Any:
+    def _refuse(self, *arguments: object, **keywords: object) -> Any:
         raise TypeError("these options are fixed: make a new object with the ones that you want")
 
     __setitem__ = __delitem__ = __ior__ = _refuse
@@ -46,12 +46,12 @@ class Fixed:
     #: What to do instead.
     remedy: ClassVar[str]
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if self._refuses(name, value):
             raise AttributeError(f"the {name} of a {type(self).__name__} is fixed: {self.remedy}")
         super().__setattr__(name, value)
 
-    def _refuses(self, name: str, value: Any) -> bool:
+    def _refuses(self, name: str, value: object) -> bool:
         return name in self.fixed and name in vars(self)
 
 
@@ -62,7 +62,7 @@ class FixedParameters(Fixed):
     #: The keywords of `from_parameters`.
     keywords: ClassVar[Collection[str]]
 
-    def _refuses(self, name: str, value: Any) -> bool:
+    def _refuses(self, name: str, value: object) -> bool:
         if name == "nodes":
             return vars(self).get(name, value) != value
         # A user's subclass may have its own use for such a name.

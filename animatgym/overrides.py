@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
 
-
-def overrides(part: Any, base: type, *methods: str) -> bool:
+def overrides(part: object, base: type, *methods: str) -> bool:
     """Whether an instance or a class has replaced any of these methods of `base`."""
     for name in methods:  # as a plain loop, since every evaluation asks
         method = getattr(part, name)

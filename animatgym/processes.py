@@ -9,10 +9,10 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from typing import Any
 
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 class Pool:
@@ -34,10 +34,14 @@ class Pool:
                 timeout=self._idle_seconds,
                 initializer=_serve,
                 initargs=(os.getpid(),),
-                env=_ONE_THREAD,
+                env=ONE_THREAD,
             )
-        with _ctrl_c_held():  # a worker starts here, and inherits this until it can ignore it
-            return self._executors[worker].submit(function, *job)
+        try:
+            with _ctrl_c_held():  # a worker starts here, and inherits this until it can ignore it
+                return self._executors[worker].submit(function, *job)
+        except BrokenExecutor:  # it has died while it had nothing to do
+            self._stop(worker)
+            return self._submit(worker, function, job)
 
     def run(
         self, function: Callable[..., Any], jobs: Sequence[Sequence[Any]], workers: int

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 import gymnasium as gym
@@ -33,7 +33,7 @@ def make_vec_env(
     vec_env_kwargs: dict[str, Any] | None = None,
     monitor_kwargs: dict[str, Any] | None = None,
     wrapper_kwargs: dict[str, Any] | None = None,
-    **options: Any,
+    **options: object,
 ) -> VecEnv:
     """SB3's `make_vec_env`, on the native vector env wherever that skips none of your code.
 
@@ -185,16 +185,18 @@ class VecEnvAdapter(VecEnv):
     def get_images(self) -> Any:
         return self.envs.render()
 
-    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+    def get_attr(self, attr_name: str, indices: int | Iterable[int] | None = None) -> list[Any]:
         values = self.envs.unwrapped.get_attr(attr_name)
         return [values[i] for i in self._get_indices(indices)]
 
-    def set_attr(self, *arguments: Any, **keywords: Any) -> NoReturn:
+    def set_attr(self, *arguments: object, **keywords: object) -> NoReturn:
         raise ValueError("these envs are not separate objects: pass vec_env_cls=DummyVecEnv")
 
     env_method = set_attr
 
-    def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
+    def env_is_wrapped(
+        self, wrapper_class: type, indices: int | Iterable[int] | None = None
+    ) -> list[bool]:
         return [False for _ in self._get_indices(indices)]
 
 

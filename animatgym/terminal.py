@@ -5,7 +5,6 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -40,7 +39,7 @@ def polite_stop() -> Iterator[list[int]]:
     """The first Ctrl-C or SIGTERM only adds to the list. A second one interrupts."""
     received: list[int] = []
 
-    def note(number: int, frame: Any) -> None:
+    def note(number: int, frame: object) -> None:
         if received:
             raise KeyboardInterrupt
         received.append(number)

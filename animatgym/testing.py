@@ -21,7 +21,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from animatgym.controllers import Controller, Encoding, GasNet
-from animatgym.controllers.populations import stacked
+from animatgym.controllers.spaces.parts import stacked
 from animatgym.controllers.store import load
 from animatgym.envs import KernelEnv
 from animatgym.episodes import episodes, step_by_step

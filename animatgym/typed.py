@@ -53,7 +53,7 @@ def options(items: Iterable[str] | None, defaults: Mapping[str, Any]) -> dict[st
     return found
 
 
-def _value(name: str, text: str, default: Any) -> Any:
+def _value(name: str, text: str, default: object) -> Any:
     word = text.lower()
     if word in _CONSTANTS:
         return _CONSTANTS[word]
@@ -64,7 +64,9 @@ def _value(name: str, text: str, default: Any) -> Any:
     if word in _ANSWERS and not isinstance(default, str):
         raise ValueError(f"{name}={text} is ambiguous: write {_ANSWERS[word]}, or \"'{text}'\"")
     _check_comma(name, text, default)
-    if (number := _number(text)) is not None and not isinstance(default, str):
+    if (number := _number(text)) is not None:
+        if isinstance(default, str) and not (math.isfinite(number) and str(number) == text):
+            return text
         if not math.isfinite(number):
             raise ValueError(f"{name} must be finite, not {text}")
         whole = isinstance(default, int) or ("e" in word and not isinstance(default, float))
@@ -78,7 +80,7 @@ def _value(name: str, text: str, default: Any) -> Any:
         return text
 
 
-def _check_comma(name: str, text: str, default: Any) -> None:
+def _check_comma(name: str, text: str, default: object) -> None:
     """A comma may part the items of a list, the thousands, or the decimals."""
     if isinstance(default, str) or not re.fullmatch(r"[-+]?\d+(,\d+)+", text):
         return

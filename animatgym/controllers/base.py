@@ -1,26 +1,32 @@
-"""The two things that every family of networks provides: an Encoding and a Controller."""
+"""An Encoding and a Controller, which every family of networks provides, and their defaults."""
 
 from __future__ import annotations
 
 import copy
+import functools
+import inspect
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
+from gymnasium.spaces import Box
+from gymnasium.utils.env_checker import data_equivalence
 from numpy.typing import ArrayLike
 
-from animatgym.controllers.options import Completing
-from animatgym.controllers.spaces import Actions, HasSpaces, Observations, spaces_of
-from animatgym.fixed import Frozen
+from animatgym import checks, files
+from animatgym.controllers.options import Configured
+from animatgym.controllers.spaces import Actions, BadObservation, HasSpaces, Observations, spaces_of
+from animatgym.controllers.spaces import data as space_data
+from animatgym.controllers.spaces.parts import Unbatched, at, nested, parts, stacked
 from animatgym.overrides import overrides
 
 Genome = Any
+T = TypeVar("T")
 
 #: The memory that one population may take.
 POPULATION_BYTES = 2**28
-_FIXED = "options", "observation_space", "action_space", "observations", "actions"
 
 
 class Trials(NamedTuple):
@@ -32,7 +38,7 @@ class Trials(NamedTuple):
     measures: np.ndarray | None = None  # (n, m, k), if any were asked for
 
 
-class Encoding(metaclass=Completing):
+class Encoding(Configured):
     """How genomes are made, changed, and turned into controllers.
 
     Its `options` are the keywords that a subclass passes on to this constructor, and every other
@@ -44,8 +50,6 @@ class Encoding(metaclass=Completing):
     #: Every subclass that has been imported, by name.
     known: ClassVar[dict[str, type[Encoding]]] = {}
 
-    #: The attributes that a subclass works out from its options, which cannot be assigned later.
-    fixed: ClassVar[tuple[str, ...]] = ()
     #: Roughly what a population's `act` costs however few rows it has. The more that is, the more
     #: copies of a Python env are worth making for it.
     act_seconds: float = 3e-5
@@ -63,39 +67,18 @@ class Encoding(metaclass=Completing):
         # cloudpickle makes an empty stand-in for a class that this process may have already.
         if cls.name not in Encoding.known or set(vars(cls)) - {"__module__", "__doc__", "name"}:
             Encoding.known[cls.name] = cls
+        if inspect.isfunction(vars(cls).get("build")) and not built_in[1]:
+            cls.build = _keeping_genome(vars(cls)["build"])  # type: ignore[method-assign]
         # A parent's `build_many` would skip a subclass's `build`.
         nearest = next(kind for kind in cls.__mro__ if {"build", "build_many"} & set(vars(kind)))
         if "build_many" not in vars(nearest):
             cls.build_many = Encoding.build_many  # type: ignore[method-assign]
 
-    def __init__(self, env: HasSpaces, **options: Any) -> None:
+    def __init__(self, env: HasSpaces, **options: object) -> None:
         self.observation_space, self.action_space = spaces_of(env)
         self.observations = Observations(self.observation_space)
         self.actions = Actions(self.action_space)
-        self.options = options
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        """Once it is made, an assignment takes effect and is saved with policies, or raises."""
-        options = vars(self).get("options")
-        if isinstance(options, Frozen) and "_added" in vars(self):
-            compiled = getattr(vars(self).get("params"), "dtype", np.dtype([])).names or ()
-            idle = name in options and (name in compiled or name not in vars(self))
-            if idle or name in self.fixed or (name in _FIXED and name in vars(self)):
-                raise AttributeError(
-                    f"the {name} of a {type(self).__name__} is fixed: make a new encoding with the "
-                    "options that you want"
-                )
-            if name in options:
-                vars(self)["options"] = Frozen({**options, name: value})
-        super().__setattr__(name, value)
-
-    def _finish(self) -> None:
-        """Called when the last subclass's constructor has returned."""
-
-    @classmethod
-    def stored_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
-        """The options in a file, as this class takes them now. Override it after changing them."""
-        return dict(options)
+        self.options: dict[str, Any] = options
 
     @abstractmethod
     def sample(self, rng: np.random.Generator) -> Genome:
@@ -116,14 +99,13 @@ class Encoding(metaclass=Completing):
         once. A row's actions must depend on no other row, and equal those of `build`. A genome
         that meets several trials comes that many times in a row, as the same object.
         """
-        from animatgym.controllers.populations import Separate  # which imports this module
-
         return Separate(self, genomes)
 
     @property
     def batches(self) -> bool:
         """Whether `build_many` does more than run `build`'s controllers in turn."""
-        return overrides(self, Encoding, "build_many") and "build" not in vars(self)
+        plain = vars(self).get("_plain", self)
+        return overrides(plain, Encoding, "build_many") and "build" not in vars(plain)
 
     def most_rows(self, genomes: Sequence[Genome]) -> int:
         """How many of these genomes one population has the memory for."""
@@ -132,9 +114,16 @@ class Encoding(metaclass=Completing):
     def normalized(self, mean: ArrayLike, std: ArrayLike) -> Encoding:
         """This encoding, with controllers that get `(observation - mean) / std` for each element
         of the flat observation. Their files keep both. `animatgym.normalize` measures them."""
-        from animatgym.controllers.normalized import Normalized  # which imports this module
-
-        return Normalized(self, mean, std)
+        plain = vars(self).get("_plain", self)
+        twin = _with_statistics(self, mean, std)
+        if not any(isinstance(part, Box) for _, part in parts(self.observation_space)):
+            raise ValueError(f"{self.name} takes no Box in {self.observation_space} to normalise")
+        vars(twin).update(
+            _plain=plain,
+            build=functools.partial(Normalizing.around, twin, plain.build),
+            build_many=functools.partial(Normalizing.around, twin, plain.build_many),
+        )
+        return twin
 
     def offspring(
         self, parents: Sequence[Genome], rng: np.random.Generator, strengths: np.ndarray
@@ -147,22 +136,47 @@ class Encoding(metaclass=Completing):
         """The genome as JSON data."""
         return np.asarray(genome).tolist()
 
-    def from_data(self, data: Any) -> Genome:
+    def from_data(self, data: object) -> Genome:
         """The inverse of `to_data`."""
         return np.asarray(data)
+
+    def is_plain(self, genome: object) -> bool:
+        """Whether the genome is an array of numbers, which is stored in no way of its own."""
+        numbers = isinstance(genome, np.ndarray) and genome.dtype.kind in "biuf"
+        return numbers and not overrides(self, Encoding, "to_data", "from_data")
 
     def __repr__(self) -> str:
         options = ", ".join(f"{key}={value!r}" for key, value in self.options.items())
         return f"{type(self).__name__}({options})"
 
 
+def _keeping_genome(build: Callable[..., Controller]) -> Callable[..., Controller]:
+    """A subclass may change the genes before it builds. Loading will change them again, so a file
+    must hold those that it was given."""
+
+    @functools.wraps(build)
+    def keeping(
+        self: Encoding, genome: Genome, *arguments: object, **keywords: object
+    ) -> Controller:
+        policy = build(self, genome, *arguments, **keywords)
+        if isinstance(policy, Controller) and getattr(policy, "genome", genome) is not genome:
+            vars(policy)["_given"] = copy.deepcopy(genome)
+        return policy
+
+    return keeping
+
+
 class ScalingEncoding(Encoding):
     """An Encoding whose controllers scale their inputs as `self.observations` says."""
 
     def normalized(self, mean: ArrayLike, std: ArrayLike) -> Encoding:
-        twin = copy.copy(self)
-        vars(twin)["observations"] = Observations(self.observation_space, mean, std)
-        return twin
+        return _with_statistics(self, mean, std)
+
+
+def _with_statistics(encoding: Encoding, mean: ArrayLike, std: ArrayLike) -> Encoding:
+    twin = copy.copy(encoding)
+    vars(twin)["observations"] = Observations(encoding.observation_space, mean, std)
+    return twin
 
 
 class Controller(ABC):
@@ -214,6 +228,127 @@ class Controller(ABC):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the policy as JSON, atomically. `animatgym.load` reads it."""
-        from animatgym.controllers.store import save  # which imports this module
+        files.write(path, "policy", self.to_data())
 
-        save(self, path)
+    def to_data(self) -> dict[str, Any]:
+        """What `save` writes."""
+        encoding = self.encoding
+        genome: Genome = getattr(self, "_given", self.genome)
+        return {
+            "controller": encoding.name,
+            "options": encoding.options,
+            "task": self.task,
+            "notes": self.notes,
+            "observation_space": space_data.to_data(encoding.observation_space),
+            "action_space": space_data.to_data(encoding.action_space),
+            "normalization": encoding.observations.normalization,
+            "genome": encoding.to_data(genome),
+            "dtype": genome.dtype.name if encoding.is_plain(genome) else None,
+        }
+
+
+class Population(Controller):
+    """A base for what `build_many` gives. Its `genome` is the tuple of the genomes."""
+
+    def __init__(self, encoding: Encoding, genomes: Sequence[Genome]) -> None:
+        super().__init__(encoding, tuple(genomes))
+        if not self.genome:
+            raise ValueError("a population needs at least one genome")
+
+    @functools.cached_property
+    def running(self) -> np.ndarray:
+        """A bool for each row. Evaluation clears those whose episodes have ended, whose actions
+        are then ignored, so that `act` need not work them out. `reset` sets them again."""
+        return np.ones(len(self.genome), bool)
+
+    def rows(self, observations: Any) -> np.ndarray:
+        """A batch as a flat, unscaled observation for each genome."""
+        rows, batch = self.encoding.observations.rows(observations)
+        if not batch or len(rows) != len(self.genome):
+            got = len(rows) if batch else "a single one"
+            raise BadObservation(
+                f"this population takes {len(self.genome)} observations, not {got}"
+            )
+        return rows
+
+    def chosen(self, mask: np.ndarray | None) -> np.ndarray:
+        """What `reset` was given, as a bool for each row."""
+        return checks.mask(np.ones(len(self.genome)) if mask is None else mask, len(self.genome))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        raise ValueError("a file holds one policy: save encoding.build(genome) for each genome")
+
+
+class Separate(Population):
+    """A controller for each row, each acting on its own observation."""
+
+    def __init__(self, encoding: Encoding, genomes: Sequence[Genome]) -> None:
+        super().__init__(encoding, genomes)
+        self.controllers = [encoding.build(genome) for genome in self.genome]
+        self.nodes = np.array([getattr(one, "nodes", 0) for one in self.controllers])
+        self._actions: list[Any] = []
+        self.reset()
+
+    def reset(self, mask: np.ndarray | None = None) -> None:
+        for i in np.flatnonzero(self.chosen(mask)).tolist():
+            self.controllers[i].reset()
+            self.running[i] = True
+
+    def act(self, observation: Any) -> Any:
+        space, count = self.encoding.observation_space, len(self.controllers)
+        if len(at(observation, parts(space)[0][0])) != count:
+            raise BadObservation(f"this population takes a batch of {count} observations")
+        each = Unbatched(space, observation) if nested(space) else observation
+        actions, controllers = self._actions, self.controllers
+        if not actions:
+            self._check_apart([each[i] for i in range(min(count, 16))])
+            actions.extend(controllers[i].act(each[i]) for i in range(count))
+        else:
+            for i in np.flatnonzero(self.running).tolist():
+                actions[i] = controllers[i].act(each[i])
+        return stacked(self.encoding.action_space, actions)
+
+    def _check_apart(self, observations: list[Any]) -> None:
+        """It is common to load each genome into one shared network, which rows cannot do."""
+
+        def actions(controller: Controller) -> list[Any]:
+            controller.reset()
+            taken = [stacked(self.encoding.action_space, [controller.act(o)]) for o in observations]
+            controller.reset()
+            return taken
+
+        shared = len(set(map(id, self.controllers))) < len(self.controllers)
+        if not shared and self.genome[0] is not self.genome[-1]:
+            first = actions(self.controllers[0])
+            again, once_more = (actions(self.encoding.build(self.genome[0])) for _ in range(2))
+            repeats = data_equivalence(again, once_more, exact=True)
+            shared = repeats and not data_equivalence(first, again, exact=True)
+        if shared:
+            raise ValueError(
+                f"the controllers of {self.encoding.name} share one network, so they cannot run "
+                "side by side: let `build` give each its own, or define `build_many`"
+            )
+
+
+class Normalizing(Controller):
+    """Gives another controller each Box of the observation normalised."""
+
+    def __init__(self, encoding: Encoding, inner: Controller) -> None:
+        super().__init__(encoding, inner.genome)
+        self.inner = inner
+        self.nodes = inner.nodes
+
+    @classmethod
+    def around(cls, encoding: Encoding, build: Callable[[T], Controller], genes: T) -> Controller:
+        return cls(encoding, build(genes))
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "inner" or name.startswith("__"):  # while it is being copied
+            raise AttributeError(name)
+        return getattr(self.inner, name)
+
+    def reset(self, mask: np.ndarray | None = None) -> None:
+        return self.inner.reset() if mask is None else self.inner.reset(mask)
+
+    def act(self, observation: Any) -> Any:
+        return self.inner.act(self.encoding.observations.normalize_boxes(observation))

@@ -16,10 +16,10 @@ from animatgym.controllers.base import (
     POPULATION_BYTES,
     Controller,
     Genome,
+    Population,
     ScalingEncoding,
 )
 from animatgym.controllers.networks import Networks
-from animatgym.controllers.populations import Population
 from animatgym.fixed import Fixed, read_only
 from animatgym.lanes import Kernel, Params, compiled
 from animatgym.lanes.memory import ROW_BYTES
@@ -72,7 +72,7 @@ class KernelEncoding(ScalingEncoding):
         if "brain" in vars(cls):  # what holds for a parent's kernels need not hold for these
             cls.genome_in_each_lane = vars(cls).get("genome_in_each_lane", False)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name in ("params", "size", "brain", "controller") and "_added" in vars(self):
             raise AttributeError(f"{name} is fixed: make a new encoding with other options")
         super().__setattr__(name, value)
@@ -134,7 +134,9 @@ class KernelEncoding(ScalingEncoding):
             return super().offspring(parents, rng, strengths)
         return self._breed(parents, rng, strengths)
 
-    def _breed(self, parents: Sequence[Genome], rng: np.random.Generator, strengths: Any) -> Any:
+    def _breed(
+        self, parents: Sequence[Genome], rng: np.random.Generator, strengths: np.ndarray
+    ) -> Any:
         genes, offsets = self.pack(parents)
         strengths = np.array(np.broadcast_to(strengths, len(parents)), float)
         child: np.ndarray = np.empty(self.room(int(np.diff(offsets).max())), self.dtype)
@@ -181,7 +183,14 @@ def as_array(genome: Any) -> np.ndarray:
 @functools.cache
 def _breeder(mutate: Kernel) -> Kernel:
     @compiled
-    def breed(p: Params, state: Any, genes: Any, offsets: Any, strengths: Any, child: Any) -> Any:
+    def breed(
+        p: Params,
+        state: np.ndarray,
+        genes: np.ndarray,
+        offsets: np.ndarray,
+        strengths: np.ndarray,
+        child: np.ndarray,
+    ) -> Any:
         children, ends = np.empty(len(genes) + len(child), genes.dtype), np.zeros_like(offsets)
         for i in range(len(strengths)):
             length = mutate(p, state, genes[offsets[i] : offsets[i + 1]], child, strengths[i])

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numba
 import numpy as np
 
-from animatgym.controllers.populations import check_mask
+from animatgym import checks
 from animatgym.controllers.spaces import BadObservation, scaled, to_action, unload
 from animatgym.lanes import (
     WIDTH,
@@ -113,7 +113,7 @@ class Networks:
             self._memory.fill(0)
             self.running.fill(True)
         else:
-            mask = check_mask(mask, len(self.running))
+            mask = checks.mask(mask, len(self.running))
             self._memory[self._places[mask], :, self._lanes[mask]] = 0
             self.running[mask] = True
 

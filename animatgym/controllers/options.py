@@ -6,16 +6,19 @@ import inspect
 import re
 from abc import ABCMeta
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, ClassVar
+
+import numpy as np
 
 from animatgym import checks, files
+from animatgym.controllers.spaces import HasSpaces
 from animatgym.fixed import Frozen
 
 
 class Completing(ABCMeta):
     """Adds to `options` each argument that a subclass's constructor has not passed on itself."""
 
-    def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(cls, *arguments: object, **keywords: object) -> Any:
         encoding = super().__call__(*arguments, **keywords)
         given = cls.__signature__.bind_partial(*arguments, **keywords).arguments
         options, added = dict(getattr(encoding, "options", {})), []
@@ -36,11 +39,43 @@ class Completing(ABCMeta):
         return signature.replace(parameters=list(signature.parameters.values())[1:])
 
 
+class Configured(metaclass=Completing):
+    """Something whose `options` stay true once it is made."""
+
+    #: The attributes that a subclass works out from its options, which cannot be assigned later.
+    fixed: ClassVar[tuple[str, ...]] = ()
+    options: dict[str, Any]
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """Once it is made, an assignment takes effect and is saved with policies, or raises."""
+        options = vars(self).get("options")
+        if isinstance(options, Frozen) and "_added" in vars(self):
+            compiled = getattr(vars(self).get("params"), "dtype", np.dtype([])).names or ()
+            idle = name in options and (name in compiled or name not in vars(self))
+            if idle or name in self.fixed or (name in _FIXED and name in vars(self)):
+                raise AttributeError(
+                    f"the {name} of a {type(self).__name__} is fixed: make a new encoding with the "
+                    "options that you want"
+                )
+            if name in options:
+                vars(self)["options"] = Frozen({**options, name: value})
+        super().__setattr__(name, value)
+
+    def _finish(self) -> None:
+        """Called when the last subclass's constructor has returned."""
+
+    @classmethod
+    def stored_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The options in a file, as this class takes them now. Override it after changing them."""
+        return dict(options)
+
+
+_FIXED = "options", "observation_space", "action_space", "observations", "actions"
 _NAMED = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
 
 
 def construct(
-    make: Callable[..., Any], env: Any, offered: Mapping[str, Any], given: Mapping[str, Any]
+    make: Callable[..., Any], env: HasSpaces, offered: Mapping[str, Any], given: Mapping[str, Any]
 ) -> Any:
     """`make(env, **given)`, with as many of the `offered` options as it leaves open."""
     parameters = inspect.signature(make).parameters
@@ -56,7 +91,7 @@ def construct(
             del taken[twice[1]]
 
 
-def remake(kind: Any, env: Any, stored: Mapping[str, Any]) -> Any:
+def remake(kind: Any, env: HasSpaces, stored: Mapping[str, Any]) -> Any:
     """The encoding whose options a file holds. A default never stands in for one that it lacks."""
     stored = kind.stored_options(stored)
     encoding = construct(kind, env, stored, {})

@@ -14,32 +14,18 @@ from animatgym.controllers.base import Controller, Encoding, Genome
 from animatgym.controllers.options import remake
 from animatgym.controllers.spaces import Spaces
 from animatgym.controllers.spaces import data as space_data
-from animatgym.overrides import overrides
 
 _SHIPPED = Path(__file__).parents[1] / "policies"
 
 
-def to_data(policy: Controller) -> dict[str, Any]:
-    """The policy as JSON data."""
-    encoding = policy.encoding
-    return {
-        "controller": encoding.name,
-        "options": encoding.options,
-        "task": policy.task,
-        "notes": policy.notes,
-        "observation_space": space_data.to_data(encoding.observation_space),
-        "action_space": space_data.to_data(encoding.action_space),
-        "normalization": encoding.observations.normalization,
-        "genome": encoding.to_data(policy.genome),
-        "dtype": policy.genome.dtype.name if _is_plain(encoding, policy.genome) else None,
-    }
-
-
 def from_data(data: dict[str, Any]) -> Controller:
-    """The inverse of `to_data`. It imports nothing that the data names."""
+    """The inverse of `Controller.to_data`. It imports nothing that the data names."""
     name, task, notes = data["controller"], data["task"], data["notes"]
     if name not in Encoding.known:
-        raise ValueError(f"its controller {name!r} is unknown: import the module that defines it")
+        raise ValueError(
+            f"its controller {name!r} is unknown: import the module that defines it, "
+            "which on the command line is --import MODULE"
+        )
     if not (isinstance(task, str | None) and isinstance(notes, dict)):
         raise ValueError("its task must be a name, and its notes a mapping")
     env = Spaces(*(space_data.from_data(data[field]) for field in Spaces._fields))
@@ -54,22 +40,15 @@ def from_data(data: dict[str, Any]) -> Controller:
     return policy
 
 
-def _is_plain(encoding: Encoding, genome: Genome) -> bool:
-    """Whether the genome is an array of numbers that its encoding stores in no way of its own."""
-    inner = getattr(encoding, "inner", encoding)
-    numbers = isinstance(genome, np.ndarray) and genome.dtype.kind in "biuf"
-    return numbers and not overrides(inner, Encoding, "to_data", "from_data")
-
-
 def pack_genome(encoding: Encoding, genome: Genome) -> Any:
     """A genome for a checkpoint: an array as its bytes, which is exact, small and quick."""
-    if not _is_plain(encoding, genome):
+    if not encoding.is_plain(genome):
         return encoding.to_data(genome)
     text = base64.b64encode(genome.tobytes()).decode()
     return {"dtype": genome.dtype.str, "shape": list(genome.shape), "base64": text}
 
 
-def unpack_genome(encoding: Encoding, data: Any) -> Genome:
+def unpack_genome(encoding: Encoding, data: object) -> Genome:
     if not (isinstance(data, dict) and data.keys() == {"dtype", "shape", "base64"}):
         return encoding.from_data(data)
     return (
@@ -83,8 +62,8 @@ def check_storable(encoding: Encoding, kept: int) -> None:
     genome = encoding.sample(np.random.default_rng(0))
     try:
         size = len(json.dumps(files.as_data(pack_genome(encoding, genome))))
-        stored = files.as_data(to_data(encoding.build(genome)))
-        if files.as_data(to_data(from_data(stored))) != stored:
+        stored = files.as_data(encoding.build(genome).to_data())
+        if files.as_data(from_data(stored).to_data()) != stored:
             raise ValueError("they come back changed")
         encoding.mutate(encoding.from_data(stored["genome"]), np.random.default_rng(0))
     except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
@@ -97,10 +76,6 @@ def check_storable(encoding: Encoding, kept: int) -> None:
             f"a checkpoint of {kept} such genomes would take over {limit >> 20:,} MB: "
             "use a smaller network"
         )
-
-
-def save(policy: Controller, path: files.StrPath) -> None:
-    files.write(path, "policy", to_data(policy))
 
 
 def shipped() -> list[str]:

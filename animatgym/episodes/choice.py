@@ -6,6 +6,8 @@ import functools
 import math
 from collections.abc import Sequence
 
+from gymnasium.vector import AsyncVectorEnv
+
 from animatgym.controllers.spaces import spaces_of
 from animatgym.envs.vector import KernelVectorEnv
 from animatgym.episodes.copies import Copies
@@ -17,6 +19,8 @@ from animatgym.fused import bare
 
 #: The most numbers in one batch of observations from a native vector env.
 MOST_NUMBERS = 2**24
+#: The most copies in an AsyncVectorEnv, unless the task sets its own limit.
+MOST_PROCESSES = 16
 
 
 def open_world(
@@ -26,14 +30,14 @@ def open_world(
     most = min(count, source.copies or count)
     if source.vector_env:
         players.check(source.spaces)
-        name, size = f"the vector env of {source.name}", min(most, players.most_rows)
-        limit = longest(source.example)
+        if isinstance(source.vector_example.unwrapped, AsyncVectorEnv):
+            most = min(most, source.copies or MOST_PROCESSES)
+        size = min(most, players.most_rows) if players.batches or players.separates else 1
+        name, limit = f"the vector env of {source.name}", longest(source.example)
         return Vectors(source.new_vector, size, name, source.spaces, limit, measures)
 
     batched = not isinstance(source, Given) and players.batches
-    # Separate controllers run one genome at a time, in case `build` loads a shared network.
-    by_owner = min(most, trials) >= 4 and not batched
-    if bare(source.example) and (batched or (by_owner and players.separates)):
+    if bare(source.example) and (batched or (most >= 4 and players.separates)):
         env, limit = bare(source.current()) or (None, 0)
         if env is not None:
             players.check(env)

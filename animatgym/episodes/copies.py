@@ -16,7 +16,7 @@ from animatgym.controllers.spaces.parts import NUMERIC, Unbatched, at, joined, n
 from animatgym.envs.base import KernelEnv
 from animatgym.episodes import probe
 from animatgym.episodes.source import Given, Source, longest
-from animatgym.episodes.world import EnvError, World, blamed
+from animatgym.episodes.world import EnvError, World, as_success, blamed
 
 
 class Copy:
@@ -33,23 +33,29 @@ class Copy:
         """The first observation. `again` says that this seed is likely to come next time too."""
         source = self.source
         if self._trusted:
-            return self.env.reset(seed=seed)[0]
+            return self._first(seed)
         first_seed, expected = self._as_new
         if expected and source.forgets and (seed == first_seed or source.slow):
-            observation = self.env.reset(seed=first_seed)[0]
+            observation = self._first(first_seed)
             if probe.state(self.env) == expected:
-                return observation if seed == first_seed else self.env.reset(seed=seed)[0]
+                return observation if seed == first_seed else self._first(seed)
             source.forgets = False
         if self._used:
             self.close()
             self.env = source.new()
         self._used = True
-        observation = self.env.reset(seed=seed)[0]
+        observation = self._first(seed)
         self._as_new = seed, None
         if source.forgets and (again or source.slow):
             self._as_new = seed, probe.state(self.env)
             source.forgets = self._as_new[1] is not None
         return observation
+
+    def _first(self, seed: int) -> Any:
+        result = self.env.reset(seed=seed)
+        if not (isinstance(result, tuple | list) and len(result) == 2):
+            raise ValueError("it must return (observation, info), as in Gymnasium and unlike Gym")
+        return result[0]
 
     def close(self) -> None:
         self.source.close(self.env)
@@ -105,7 +111,22 @@ class Copies(World):
         self._steps = [one.env.step for one in self._copies]
         if self.watches:
             self.refuse_nan(self._batch, running)
-        return self._batch if self.batched else observation
+        self._common = self._source.common if count > 1 else None
+        self._before = self._common and self._common.now()
+        return self._handed_out() if self.batched else observation
+
+    def _handed_out(self) -> Any:
+        """A user's controller may keep its observations, so it does not get the arrays in use."""
+        if not self.watches:
+            return self._batch
+        return joined(self.spaces.observation_space, (column.copy() for column in self._columns))
+
+    def spoilt(self) -> bool:
+        """A good policy can reach shared state that the random steps of the first test did not."""
+        if self._common is None or self._common.now() == self._before:
+            return False
+        self._source.coexists, self.size = False, 1
+        return True
 
     def _gather(self) -> None:
         self._batch = joined(self.spaces.observation_space, iter(self._columns))
@@ -113,7 +134,7 @@ class Copies(World):
         plain = isinstance(self._batch, np.ndarray)
         self._usual = (self._batch.shape[1:], self._batch.dtype) if plain else (None, None)
 
-    def _put(self, i: int, observation: Any) -> None:
+    def _put(self, i: int, observation: object) -> None:
         for k, (path, part) in enumerate(self._parts):
             value, column = at(observation, path), self._columns[k]
             if isinstance(column, np.ndarray):
@@ -154,6 +175,7 @@ class Copies(World):
             self._active = self._running.nonzero()[0].tolist()
         if self.watches:
             self.refuse_nan(batch, self._running)
+            batch = self._handed_out() if self.batched else batch
         return batch if self.batched else observation
 
     def _end(self, i: int, info: dict[str, Any]) -> None:
@@ -161,7 +183,7 @@ class Copies(World):
             raise ValueError("a reward is NaN or infinite")
         self._running[i] = False
         self.left -= 1
-        self.successes[i] = bool(info.get("is_success", False))
+        self.successes[i] = as_success(info.get("is_success", False))
         for k, name in enumerate(self.measures):
             core = self._copies[i].env.unwrapped
             if isinstance(core, KernelEnv):

@@ -9,6 +9,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.spaces import Box
 
 from animatgym.controllers.base import Trials
 from animatgym.controllers.kernels import KernelController, KernelPopulation
@@ -16,20 +17,20 @@ from animatgym.controllers.spaces import BadObservation
 from animatgym.controllers.spaces.parts import at, parts
 from animatgym.episodes.choice import open_world
 from animatgym.episodes.fit import as_seeds, check_fit, check_measures
-from animatgym.episodes.players import OnePolicy, Players
+from animatgym.episodes.players import AnyPolicy, OnePolicy, Players, Policy
 from animatgym.episodes.source import Given, Source
 from animatgym.episodes.world import EnvError, World, blamed
 from animatgym.overrides import overrides
 
 
-def steps(world: World, policy: Any, seeds: list[int]) -> Iterator[tuple[Any, Any]]:
+def steps(world: World, policy: Policy, seeds: list[int]) -> Iterator[tuple[Any, Any]]:
     """An episode for each seed, all at once. It yields the first observations with None, and
     after each step the new observations with the actions that led to them."""
     running = getattr(policy, "running", None) if world.batched else None
     if not (isinstance(running, np.ndarray) and running.dtype == bool):
         running = np.ones(len(seeds), bool)
     world.watches = not isinstance(policy, KernelController | KernelPopulation)
-    act, step = policy.act, world.step
+    act, step, actions = policy.act, world.step, None
     try:
         observations = world.reset(seeds, running)
         policy.reset()
@@ -42,15 +43,25 @@ def steps(world: World, policy: Any, seeds: list[int]) -> Iterator[tuple[Any, An
             yield observations, actions
             if not world.left:
                 return
-    except BadObservation as error:
-        raise blamed(world.name, "in a trial", error) from error
+    except (BadObservation, EnvError) as error:
+        failure = error if isinstance(error, EnvError) else blamed(world.name, "in a trial", error)
+        if not world.batched and actions is not None and not _allowed(world, actions):
+            failure = EnvError(f"{failure}, after the action {actions!r:.80}, which is not allowed")
+        raise failure from (error.__cause__ if isinstance(error, EnvError) else error)
     raise EnvError(
         f"an episode of {world.name} ran for {world.longest:,} steps without ending: make the env "
         "with max_episode_steps=N (on the command line, --env-option max_episode_steps=N)"
     )
 
 
-def _check_rows(world: World, population: Any, actions: Any, count: int) -> None:
+def _allowed(world: World, action: object) -> bool:
+    space = world.spaces.action_space
+    with contextlib.suppress(TypeError, ValueError):
+        return (np.asarray(action, space.dtype) if isinstance(space, Box) else action) in space
+    return False
+
+
+def _check_rows(world: World, population: Policy, actions: object, count: int) -> None:
     for path, part in parts(world.spaces.action_space):
         found, expected = np.shape(at(actions, path)), (count, *(part.shape or ()))
         if found != expected:
@@ -70,17 +81,17 @@ def play(
     values = np.zeros((count, len(measures)))
     if count:
         with contextlib.closing(open_world(source, players, count, trials, measures)) as world:
-            apart = world.batched and not (players.batches or source.vector_env)
             first = 0
             while first < count:
-                room = trials - span[first] % trials if apart else count
-                rows = slice(first, first + min(world.size, room))
+                rows = slice(first, min(first + world.size, count))
                 owners = [episode // trials for episode in span[rows]]
                 if world.batched:
                     playing = players.population(owners, world.spaces)
                 else:
                     playing = players.policy(owners[0])
                 deque(steps(world, playing, [seed_list[e % trials] for e in span[rows]]), 0)
+                if world.spoilt():
+                    continue
                 returns[rows], successes[rows] = world.returns, world.successes
                 nodes[rows], values[rows] = players.nodes(owners, playing), world.values
                 first = rows.stop
@@ -96,7 +107,7 @@ def by_owner(episodes: Trials, trials: int) -> Trials:
 
 
 def step_by_step(
-    env: gym.Env | Source, policy: Any, seeds: Iterable[int], measures: Sequence[str] = ()
+    env: gym.Env | Source, policy: AnyPolicy, seeds: Iterable[int], measures: Sequence[str] = ()
 ) -> Trials:
     """As `episodes`, but never fused."""
     source, seeds = env if isinstance(env, Source) else Given(env), as_seeds(seeds)
@@ -107,21 +118,22 @@ def step_by_step(
 
 
 def episodes(
-    env: gym.Env | Source, policy: Any, seeds: Iterable[int], measures: Sequence[str] = ()
+    env: gym.Env | Source, policy: AnyPolicy, seeds: Iterable[int], measures: Sequence[str] = ()
 ) -> Trials:
     """As `rollout`, with the successes and the measures too, for a population of one."""
     source, seeds = env if isinstance(env, Source) else Given(env), as_seeds(seeds)
     check_measures(source.example, measures)
-    usual = isinstance(policy, KernelController) and not overrides(
+    if isinstance(policy, KernelController) and not overrides(
         policy, KernelController, "act", "reset"
-    )
-    if usual and (pair := source.fused(policy.encoding)):
-        check_fit(pair.env, policy.encoding)
-        return pair.run([policy.genome], seeds, measures)
+    ):
+        pair = source.fused(policy.encoding)
+        if pair:
+            check_fit(pair.env, policy.encoding)
+            return pair.run([policy.genome], seeds, measures)
     return step_by_step(source, policy, seeds, measures)
 
 
-def rollout(env: gym.Env, policy: Any, seeds: Iterable[int]) -> np.ndarray:
+def rollout(env: gym.Env, policy: AnyPolicy, seeds: Iterable[int]) -> np.ndarray:
     """The return of one episode for each seed, as a loop of your own over this env would give.
 
     Where it is safe, this is one compiled loop that leaves `env` and `policy` untouched.

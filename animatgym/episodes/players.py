@@ -2,25 +2,44 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import gymnasium as gym
 import numpy as np
 
 from animatgym.controllers.base import Controller, Encoding, Genome
-from animatgym.controllers.populations import stacked
 from animatgym.controllers.spaces import HasSpaces
-from animatgym.controllers.spaces.parts import Unbatched
+from animatgym.controllers.spaces.parts import Unbatched, stacked
+from animatgym.episodes.common import Common, frozen
 from animatgym.episodes.fit import check_actions, check_fit
 
 #: The most trials at once.
 MOST_ROWS = 4096
 
 
-def as_policy(policy: Any) -> Any:
+class Policy(Protocol):
+    """Anything that plays episodes."""
+
+    def reset(self) -> None: ...
+
+    def act(self, observation: Any, /) -> Any: ...
+
+
+class Predictor(Protocol):
+    """Stable-Baselines3's interface."""
+
+    predict: Callable[..., tuple[Any, Any]]
+
+
+#: What `rollout`, `score` and `show` take.
+AnyPolicy = Policy | Predictor | Callable[[Any], Any]
+
+
+def as_policy(policy: Any) -> Policy:
     """Something with `reset` and `act`: the policy itself, or an adapter of a model or function."""
     if isinstance(policy, type):
         raise ValueError(f"{policy.__name__} is a class: a policy is an instance")
@@ -44,13 +63,14 @@ class Function:
         self.act, self.name = function, getattr(function, "__name__", type(function).__name__)
 
     def reset(self) -> None:
-        pass
+        """A callable object, such as a recurrent torch module, may have a memory to clear."""
+        getattr(self.act, "reset", lambda: None)()
 
 
 class Model:
     """A Stable-Baselines3 model, recurrent or not, which acts deterministically on so many rows."""
 
-    def __init__(self, model: Any, rows: int = 1) -> None:
+    def __init__(self, model: Predictor, rows: int = 1) -> None:
         self.model, self.name, self._rows = model, type(model).__name__, rows
         # A model that was trained behind VecNormalize has never seen a raw observation.
         self._normalizer = getattr(model, "get_vec_normalize_env", lambda: None)()
@@ -69,10 +89,10 @@ class Model:
         return action[()] if isinstance(action, np.ndarray) else action  # a choice as a number
 
 
-def check_policy(env: HasSpaces, policy: Any) -> None:
+def check_policy(env: HasSpaces, policy: Policy) -> None:
     """Raise a ValueError if the policy is known to be for other spaces."""
-    if isinstance(getattr(policy, "encoding", None), Encoding):
-        check_fit(env, policy.encoding)
+    if isinstance(encoding := getattr(policy, "encoding", None), Encoding):
+        check_fit(env, encoding)
     elif isinstance(policy, Model) and hasattr(policy.model, "action_space"):
         check_actions(env, policy.model.action_space)
 
@@ -99,11 +119,11 @@ class Players(ABC):
     def population(self, owners: list[int], spaces: HasSpaces) -> Any:
         """For batches, with a row for each of these."""
 
-    def nodes(self, owners: list[int], playing: Any) -> Any:
+    def nodes(self, owners: list[int], playing: Policy) -> Any:
         return getattr(playing, "nodes", 0)
 
 
-class Genomes(Players):
+class Genotypes(Players):
     def __init__(self, encoding: Encoding, genomes: Sequence[Genome]) -> None:
         self._encoding, self._genomes = encoding, list(genomes)
         self.batches, self.act_seconds = encoding.batches, encoding.act_seconds
@@ -112,7 +132,25 @@ class Genomes(Players):
 
     @functools.cached_property
     def separates(self) -> bool:  # type: ignore[override]
-        return self.policy(0) is not self._encoding.build(self._genomes[0])
+        """It is common to load each genome into one network, which controllers then share."""
+        encoding, first = self._encoding, self.policy(0)
+        common, space = (
+            Common([type(encoding), type(first)]),
+            copy.deepcopy(encoding.observation_space),
+        )
+        space.seed(0)
+        before = frozen(vars(encoding)), common.now()
+        try:
+            other = encoding.build(self._genomes[-1])
+            other.reset()
+            for _ in range(3):
+                other.act(space.sample())
+        except Exception:  # such as at an impossible observation; one at a time is always right
+            return False
+        finally:
+            self._last = -1, None
+        after = frozen(vars(encoding)), common.now()
+        return other is not first and None not in before and before == after
 
     def check(self, env: HasSpaces) -> None:
         check_fit(env, self._encoding)
@@ -125,7 +163,7 @@ class Genomes(Players):
     def population(self, owners: list[int], spaces: HasSpaces) -> Any:
         return self._encoding.build_many([self._genomes[owner] for owner in owners])
 
-    def nodes(self, owners: list[int], playing: Any) -> Any:
+    def nodes(self, owners: list[int], playing: Policy) -> Any:
         nodes = super().nodes(owners, playing)
         # A population that does not count its nodes must not escape a penalty on them.
         if self.batches and np.ndim(nodes) == 0 and not nodes and self._counts_nodes:
@@ -138,7 +176,7 @@ class Genomes(Players):
 
 
 class OnePolicy(Players):
-    def __init__(self, policy: Any) -> None:
+    def __init__(self, policy: AnyPolicy) -> None:
         self._policy = policy = as_policy(policy)
         self.act_seconds = None  # a model's last bits can depend on the size of the batch
         if isinstance(policy, Controller) and hasattr(policy, "encoding"):
@@ -169,18 +207,19 @@ class OnePolicy(Players):
             return _OneRow(self._policy, spaces.observation_space, spaces.action_space)
         if isinstance(self._policy, Model):
             return Model(self._policy.model, len(owners))
+        assert isinstance(self._policy, Controller)
         return self._policy.replicated(len(owners))
 
-    def nodes(self, owners: list[int], playing: Any) -> Any:
+    def nodes(self, owners: list[int], playing: Policy) -> Any:
         return super().nodes(owners, self._policy)
 
 
 class _OneRow:
     """A policy on a vector env of one copy."""
 
-    def __init__(self, policy: Any, observations: gym.Space, actions: gym.Space) -> None:
+    def __init__(self, policy: Policy, observations: gym.Space, actions: gym.Space) -> None:
         self._policy, self._observations, self._actions = policy, observations, actions
         self.reset = policy.reset
 
-    def act(self, batch: Any) -> Any:
+    def act(self, batch: object) -> Any:
         return stacked(self._actions, [self._policy.act(Unbatched(self._observations, batch)[0])])

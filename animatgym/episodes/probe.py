@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import copy
-import io
+import inspect
 import itertools
+import logging
 import pickle
-import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Any
 
-import cloudpickle
 import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from animatgym.envs.base import KernelEnv
+from animatgym.episodes.common import Common, frozen
 
 #: Modules whose envs the tests show to be as new after `reset(seed=...)`.
 _FORGETFUL = (
@@ -54,15 +54,6 @@ def known_to_forget(env: gym.Env) -> bool:
     return all(_known(layer, "reset") and _known(layer, "step") for layer in layers(env))
 
 
-class _StatePickler(cloudpickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, gym.Space):  # all that changes in it, in a tenth of the time
-            return list, ([getattr(value, "_np_random", None)],)
-        if isinstance(value, np.random.Generator):
-            return dict, (value.bit_generator.state,)
-        return super().reducer_override(value)
-
-
 def state(env: gym.Env) -> bytes | None:
     """All that the env and its wrappers hold, to compare. None if some is hidden from Python."""
     held = []
@@ -70,54 +61,57 @@ def state(env: gym.Env) -> bytes | None:
         if type(layer) not in _STANDARD:
             skipped = _NOT_STATE | _KERNEL_EPISODE if isinstance(layer, KernelEnv) else _NOT_STATE
             held.append({name: x for name, x in vars(layer).items() if name not in skipped})
-    file = io.BytesIO()
-    try:
-        _StatePickler(file).dump(held)
-    except Exception:  # whatever anyone's objects raise when they are pickled
-        return None
-    return file.getvalue()
+    return frozen(held)
 
 
 def trace(env: gym.Env, seed: int, action_seed: int | None = None) -> Iterator[tuple[Any, ...]]:
-    """Endless (observation, reward, ended) under random actions, which by default `seed` fixes."""
+    """Endless (observation, reward, ended, success) under random actions, which by default `seed`
+    fixes too."""
     actions = copy.deepcopy(env.action_space)
     actions.seed(seed if action_seed is None else action_seed)
     for episode in itertools.count(seed):
-        yield env.reset(seed=episode)[0], 0.0, False
+        yield env.reset(seed=episode)[0], 0.0, False, False
         ended = False
         while not ended:
-            observation, reward, terminated, truncated, _ = env.step(actions.sample())
+            observation, reward, terminated, truncated, info = env.step(actions.sample())
             ended = bool(terminated or truncated)
-            yield observation, reward, ended
+            yield observation, reward, ended, bool(info.get("is_success"))
 
 
-def coexist(example: gym.Env, new: Callable[[], gym.Env]) -> bool:
+def common_state(env: gym.Env) -> Common | None:
+    """What copies of this env have in common. None if their steps are known to read none of it."""
+    if all(_known(layer, "step") for layer in layers(env)):
+        return None
+    functions = [x for layer in layers(env) for x in vars(layer).values() if inspect.isroutine(x)]
+    return Common([*map(type, layers(env)), *functions])
+
+
+def coexist(name: str, new: Callable[[], gym.Env], common: Common) -> bool:
     """Whether copies can take turns to step without changing each other's episodes, as they would
     if they shared a simulator or seeded a global random generator."""
-    if all(_known(layer, "step") for layer in layers(example)):
-        return True
+    touched = False
 
     def alone(steps: int, deadline: float = np.inf) -> list[bytes]:
+        nonlocal touched
         moments = []
         with closing(new()) as env:
+            before = common.now()
             for moment in itertools.islice(trace(env, 0), steps):
                 moments.append(pickle.dumps(moment))
                 if len(moments) > 3 and time.monotonic() > deadline:
                     break
+            touched |= common.now() != before
         return moments
 
     try:
-        before = _global_generators()
         expected = alone(100, time.monotonic() + 0.05)
-        uses_globals = _global_generators() != before
         if alone(len(expected)) != expected:
-            return True  # no seed fixes its episodes, so there is nothing to preserve
+            logging.getLogger("animatgym").warning(
+                "%s gives other episodes for the same seed, so its results will not repeat.", name
+            )
+            return False
         with closing(new()) as env, closing(new()) as other:
             together = zip(expected, trace(other, 1), trace(env, 0), strict=False)
-            return not uses_globals and all(a == pickle.dumps(b) for a, _, b in together)
+            return not touched and all(a == pickle.dumps(b) for a, _, b in together)
     except Exception:  # such as at a forbidden action; one copy at a time is always right
         return False
-
-
-def _global_generators() -> bytes:
-    return pickle.dumps((random.getstate(), np.random.get_state()))

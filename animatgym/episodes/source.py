@@ -17,8 +17,10 @@ from animatgym.controllers.base import Encoding
 from animatgym.controllers.spaces import Spaces, spaces_of
 from animatgym.envs.base import KernelEnv
 from animatgym.episodes import probe
-from animatgym.episodes.world import blamed, name_of
+from animatgym.episodes.common import Common
+from animatgym.episodes.world import EnvError, blamed, name_of
 from animatgym.fused import Pair, bare, fuse
+from animatgym.overrides import overrides
 
 #: An env with no time limit may never end under a poor policy.
 MAX_STEPS_WITHOUT_LIMIT = 200_000
@@ -60,7 +62,11 @@ class Source:
         self.episode_seconds = math.inf
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "example"}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("example", "vector_example", "common")
+        }
 
     @functools.cached_property
     def example(self) -> gym.Env:
@@ -95,7 +101,12 @@ class Source:
             except Exception as error:
                 if self.twice or len(self._seconds) > 1:
                     raise blamed(self.name, "when it was made", error) from error
-                self.shared = True  # it can be made only once in a process
+                if overrides(example.unwrapped, gym.Env, "close"):
+                    raise EnvError(
+                        f"{self.name} can be made only once ({error}), even after it is closed: "
+                        "make it yourself, and give the task `lambda: env`"
+                    ) from error
+                self.shared = True  # closing it has done nothing
         # New wrappers around the one env, so that at least they start afresh.
         with contextlib.suppress(Exception):
             return copy.deepcopy(example, {id(example.unwrapped): example.unwrapped})
@@ -122,8 +133,13 @@ class Source:
         """Those of one copy of the env in which trials run."""
         if self.vector_env is None:
             return spaces_of(self.example)
+        return spaces_of(self.vector_example)
+
+    @functools.cached_property
+    def vector_example(self) -> VectorEnv:
+        """A closed vector env of one copy, to look at."""
         with contextlib.closing(self.new_vector(1)) as envs:
-            return spaces_of(envs)
+            return envs
 
     def new_vector(self, count: int) -> VectorEnv:
         assert self.vector_env
@@ -141,8 +157,12 @@ class Source:
     @functools.cached_property
     def coexists(self) -> bool:
         """Whether several copies can run side by side."""
-        example = self.example
-        return self.twice and probe.coexist(example, self.new)
+        common = self.common
+        return self.twice and (common is None or probe.coexist(self.name, self.new, common))
+
+    @functools.cached_property
+    def common(self) -> Common | None:
+        return probe.common_state(self.example)
 
     def fused(self, encoding: Encoding) -> Pair | None:
         """The env and the encoding as a pair for the fused loop, if they can be one."""

@@ -12,7 +12,7 @@ from animatgym import checks
 from animatgym.controllers.spaces import BadObservation, Spaces
 from animatgym.controllers.spaces.parts import at, named
 from animatgym.envs.vector import KernelVectorEnv
-from animatgym.episodes.world import World, blamed
+from animatgym.episodes.world import World, as_success, blamed
 from animatgym.lanes import compiled
 
 
@@ -39,7 +39,9 @@ class Vectors(World):
         self.returns, self.successes = np.zeros(count), np.zeros(count, bool)
         self.values = np.zeros((count, len(self.measures)))
         self._shapes = [(path, (count, *part.shape)) for path, part in self.numeric]
-        if self._envs is None or self._envs.num_envs != count:
+        # Copies may remember earlier trials. Only those that are processes cost too much to remake.
+        kept = self._envs is not None and isinstance(self._envs.unwrapped, AsyncVectorEnv)
+        if not (kept and self._envs.num_envs == count):
             self.close()
             self._envs = self._make(count)
         core = self._envs.unwrapped
@@ -66,16 +68,19 @@ class Vectors(World):
         except Exception:  # the interface only promises that one number will do
             return envs.reset(seed=seeds[0])
 
-    def step(self, actions: Any) -> Any:
+    def step(self, actions: object) -> Any:
         try:
             observations, rewards, terminated, truncated, infos = self._envs.step(actions)
+            if isinstance(infos, list):
+                infos = self._by_key(infos)
             last = infos.get("final_info", infos)
             none = self._none
+            reported = last.get("is_success", none)
             results = (
                 np.asarray(rewards, float),
                 np.asarray(terminated, bool),
                 np.asarray(truncated, bool),
-                np.asarray(last.get("is_success", none), bool),
+                np.asarray(reported, bool),
             )
             for values in results:
                 if values.shape != none.shape:
@@ -84,6 +89,8 @@ class Vectors(World):
             if ended < 0:
                 raise ValueError("a reward is NaN or infinite")
             self.left -= ended
+            if ended and getattr(reported, "dtype", None) != np.bool_:
+                self.successes[self._ended] = list(map(as_success, np.array(reported)[self._ended]))
             if ended and self.measures:
                 self._measure(last)
             if self._by_hand and self.left:
@@ -94,7 +101,14 @@ class Vectors(World):
         except Exception as error:
             raise blamed(self.name, "in step", error) from error
 
-    def _checked(self, observations: Any) -> Any:
+    def _by_key(self, infos: list[dict[str, Any]]) -> dict[str, Any]:
+        """What is needed of the infos that `DictInfoToList` gives."""
+        last = [info.get("final_info", info) for info in infos]
+        names = [name for name in ("is_success", *self.measures) if any(name in x for x in last)]
+        masks = {f"_{name}": np.array([name in x for x in last]) for name in names}
+        return masks | {name: [x.get(name, 0) for x in last] for name in names}
+
+    def _checked(self, observations: object) -> Any:
         for path, shape in self._shapes:
             found = getattr(at(observations, path), "shape", "none, as it is no array")
             if found != shape:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +16,8 @@ from animatgym.controllers.spaces import BadObservation, Spaces
 from animatgym.controllers.spaces.parts import NUMERIC, at, named, parts
 from animatgym.lanes import compiled
 
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+
 
 class EnvError(ValueError):
     """An env or a vector env has done something wrong."""
@@ -25,7 +29,15 @@ def name_of(env: gym.Env) -> str:
 
 
 def blamed(name: str, when: str, error: BaseException) -> EnvError:
-    cause = str(error) if isinstance(error, BadObservation) else f"{type(error).__name__}: {error}"
+    if isinstance(error, BadObservation):
+        return EnvError(f"{name} failed {when}: {error}")
+    cause = f"{type(error).__name__}: {error}"
+    frames = traceback.extract_tb(error.__traceback__)
+    theirs = [frame for frame in frames if not frame.filename.startswith(_PACKAGE)]
+    if theirs:
+        cause += f" ({theirs[-1].filename}, line {theirs[-1].lineno})"
+    elif "values to unpack" in cause:
+        cause += ". Gymnasium's step returns five values, and its reset (observation, info)"
     return EnvError(f"{name} failed {when}: {cause}")
 
 
@@ -65,7 +77,12 @@ class World(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def refuse_nan(self, observations: Any, running: np.ndarray) -> None:
+    def spoilt(self) -> bool:
+        """Whether the episodes that have just ended may have changed each other. If so, `size` has
+        become 1, for them to be played again."""
+        return False
+
+    def refuse_nan(self, observations: object, running: np.ndarray) -> None:
         """For a batch whose shapes have been checked."""
         for path, _ in self.numeric:
             values = at(observations, path)
@@ -79,3 +96,14 @@ class World(ABC):
 @compiled
 def _any_nan(values: np.ndarray) -> bool:
     return has_nan(values)
+
+
+def as_success(value: Any) -> bool:
+    """What an env gave as `info["is_success"]`."""
+    if (
+        type(value) is not bool
+        and value is not None
+        and not (np.size(value) == 1 and value in (0, 1))
+    ):
+        raise ValueError(f'info["is_success"] must be true or false, not {value!r}')
+    return bool(value)

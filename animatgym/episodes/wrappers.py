@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import ast
 import functools
-import importlib
 import re
 import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 
-from animatgym import checks
+from animatgym import checks, plugins
 
 Wrapper = Callable[[gym.Env], gym.Env]
 
@@ -47,18 +47,20 @@ def _parse(text: str) -> _Parsed:
 def resolve(text: str) -> Wrapper:
     """The wrapper that a user has named. This imports its module."""
     parsed = _parse(text)
-    module = importlib.import_module(parsed.module)
+    module = sys.modules.get(parsed.module) or plugins.module(parsed.module)
     name = parsed.name
     if not hasattr(module, name):
         name = checks.one_of("wrapper", name, [n for n in dir(module) if _is_wrapper(module, n)])
     return functools.partial(_wrap, getattr(module, name), parsed.arguments, parsed.options)
 
 
-def _wrap(kind: Any, arguments: list[Any], options: dict[str, Any], env: gym.Env) -> gym.Env:
+def _wrap(
+    kind: Callable[..., gym.Env], arguments: list[Any], options: dict[str, Any], env: gym.Env
+) -> gym.Env:
     return kind(env, *arguments, **options)
 
 
-def _is_wrapper(module: Any, name: str) -> bool:
+def _is_wrapper(module: ModuleType, name: str) -> bool:
     kind = vars(module).get(name)
     return isinstance(kind, type) and issubclass(kind, gym.Wrapper)
 

@@ -4,10 +4,11 @@ from animatgym.evolve.choice import METHODS, default_method
 from animatgym.evolve.evaluation import Score, evaluate, run_trials, score
 from animatgym.evolve.grid import GridGA, PaperGridGA
 from animatgym.evolve.method import Generation, Method
-from animatgym.evolve.named import TASKS, get_task
+from animatgym.evolve.named import TASKS, get_task, task_of
 from animatgym.evolve.neat import NEAT
 from animatgym.evolve.normalization import normalize
 from animatgym.evolve.racing import Racing
+from animatgym.evolve.search import Search
 from animatgym.evolve.tasks import Task
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "PaperGridGA",
     "Racing",
     "Score",
+    "Search",
     "Task",
     "default_method",
     "evaluate",
@@ -27,4 +29,5 @@ __all__ = [
     "normalize",
     "run_trials",
     "score",
+    "task_of",
 ]

@@ -14,6 +14,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike
 
 from animatgym.controllers.base import Encoding, Trials
 from animatgym.controllers.spaces.parts import NUMERIC, at, parts
@@ -44,7 +45,7 @@ def twice(measure: Callable[[], Iterable[float]]) -> Behaviour:
     return [float(f"{x:.9g}") for x in first] if close(first, second) else UNREPEATABLE
 
 
-def _weighed(numbers: Any) -> float:
+def _weighed(numbers: ArrayLike) -> float:
     """One number that follows the size, the sign and the place of each of these."""
     values = np.clip(np.nan_to_num(np.ravel(numbers).astype(float)), -1e30, 1e30)
     return float((2 * abs(values) + values) @ (2 + np.cos(np.arange(len(values)))))
@@ -55,25 +56,26 @@ def _summary(space: gym.Space, values: Iterable[Any]) -> float:
     return _weighed([_weighed(at(value, path)) for value in values for path in paths])
 
 
-def _episode(source: Source, seed: int, actions: int) -> tuple[float, float, int]:
-    """The observations, the rewards and the length of an episode of random actions."""
+def _episode(source: Source, seed: int, actions: int) -> tuple[float, float, float, int]:
+    """The observations, rewards, successes and length of an episode of random actions."""
     env, moments = source.new(), []
     # An env may refuse a random action. Whatever else is wrong with it shows in the trials.
     with contextlib.suppress(Exception):
-        for observation, reward, ended in itertools.islice(
+        for seen, reward, ended, success in itertools.islice(
             trace(env, seed, actions), EPISODE_STEPS
         ):
-            moments.append((_summary(env.observation_space, [observation]), float(reward)))
+            moments.append((_summary(env.observation_space, [seen]), float(reward), success))
             if ended:
                 break
     source.close(env)
-    return _weighed([m[0] for m in moments]), _weighed([m[1] for m in moments]), len(moments)
+    observations, rewards, successes = map(_weighed, np.reshape(moments, (-1, 3)).T)
+    return observations, rewards, successes, len(moments)
 
 
 def of_env(source: Source) -> Behaviour:
     def measure() -> Iterable[float]:
-        episodes: list[tuple[float, float, int]] = []
-        while len(episodes) < EPISODES and sum(episode[2] for episode in episodes) < STEPS:
+        episodes: list[tuple[float, ...]] = []
+        while len(episodes) < EPISODES and sum(episode[-1] for episode in episodes) < STEPS:
             episodes.append(_episode(source, len(episodes), len(episodes)))
         return map(_weighed, zip(*episodes, strict=True))
 
@@ -117,8 +119,11 @@ def of_encoding(encoding: Encoding) -> Behaviour:
         for _ in range(3):
             genome = encoding.mutate(encoding.sample(rng), rng)
             policy = encoding.build(genome)
-            policy.reset()
-            yield _summary(encoding.action_space, map(policy.act, observations))
+            with contextlib.suppress(
+                Exception
+            ):  # a controller may refuse an impossible observation
+                policy.reset()
+                yield _summary(encoding.action_space, map(policy.act, observations))
             if isinstance(genome, np.ndarray) and genome.dtype != object:
                 yield _weighed(genome)
 

@@ -34,6 +34,8 @@ class Spending:
             if self.last and self.share(*record[:2]) > 1:
                 self.beyond = record
                 return
+            if self.share(*record[:2]) > 1:  # it must count, but not as a success within the budget
+                record = record._replace(solved=False)
             self.last = record
             yield record
 

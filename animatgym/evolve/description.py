@@ -22,7 +22,7 @@ from animatgym.fused import bare
 Description = dict[str, Any]
 
 
-def is_ours(part: Any) -> bool:
+def is_ours(part: object) -> bool:
     """Whether a class or a function is built in, so that its name and the version say it all."""
     return str(getattr(part, "__module__", "")).startswith("animatgym.")
 
@@ -55,6 +55,7 @@ def of_task(task: Task) -> Description:
         data["probe"] = behaviour.checksum_of_kernels(source.new())
     if not source.fixed:
         data["behaviour"] = behaviour.of_env(source)
+        data["constants"] = (source.common and source.common.constants()) or None
     if not is_ours(task.fitness):
         data["fitness_behaviour"] = behaviour.of_fitness(task.fitness, task.trials)
     return as_data({name: x for name, x in data.items() if x is not None and x != []})
@@ -69,16 +70,15 @@ def of_encoding(encoding: Encoding) -> Description:
 
 def of_own_code(encoding: Encoding) -> behaviour.Behaviour | None:
     """The behaviour of an encoding that is not built in. This runs the user's code."""
-    kind = type(getattr(encoding, "inner", encoding))
-    return None if is_ours(kind) else behaviour.of_encoding(encoding)
+    return None if is_ours(type(encoding)) else behaviour.of_encoding(encoding)
 
 
-def as_data(value: Any) -> Any:
+def as_data(value: object) -> Any:
     """As it would come back from a file, with a name in place of whatever is not data."""
     return json.loads(json.dumps(value, default=_plain), parse_constant=str)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, functools.partial):
@@ -88,9 +88,11 @@ def _plain(value: Any) -> Any:
     return getattr(value, "__qualname__", None) or re.sub(r" at 0x\w+", "", repr(value))
 
 
-def difference(old: Any, new: Any, path: str = "") -> str | None:
+def difference(old: object, new: object, path: str = "") -> str | None:
     """Where two descriptions first differ, in words."""
     if isinstance(old, dict) and isinstance(new, dict):
+        if path.endswith("constants"):  # one that only the old code or the new reads tells nothing
+            new = old | {name: value for name, value in new.items() if name in old}
         # Options explain more than the behaviour that follows from them.
         keys = sorted({**old, **new}, key=lambda key: key.endswith(("behaviour", "probe")))
         found = (difference(old.get(key), new.get(key), f"{path} {key}") for key in keys)
@@ -98,6 +100,8 @@ def difference(old: Any, new: Any, path: str = "") -> str | None:
     if path.endswith(("behaviour", "probe")):
         what = re.sub("probe$", "behaviour", path.strip()).replace("_", " ")
         return None if behaviour.close(old, new) else f"the {what} on fixed trials has changed"
+    if path.endswith("constants"):
+        return None
     return (
         None if old == new else f"{path.strip()} is {old!r:.60} in one and {new!r:.60} in the other"
     )

@@ -12,6 +12,7 @@ from animatgym.controllers.base import Encoding, Genome, Trials
 from animatgym.controllers.kernels import KernelEncoding, as_array
 from animatgym.episodes import as_seeds, check_fit, check_measures, episodes
 from animatgym.episodes.loop import by_owner
+from animatgym.episodes.players import AnyPolicy
 from animatgym.evolve import sharing
 from animatgym.evolve import workers as pools
 from animatgym.evolve.fitness import fitnesses
@@ -136,7 +137,7 @@ def successes(task: Task, result: Trials) -> np.ndarray:
     return result.successes if task.threshold is None else result.returns >= task.threshold
 
 
-def score(task: Task | str, policy: Any, trials: int = 1024) -> Score:
+def score(task: Task | str, policy: AnyPolicy, trials: int = 1024) -> Score:
     """Run a policy on the first trials that evolution never sees.
 
     Args:

@@ -62,9 +62,9 @@ def choose(fitness: np.ndarray, state: np.ndarray, pool: int, best_likeliest: bo
     raise ValueError("a fitness is NaN: check the env's rewards and the task's fitness")
 
 
-def _algorithm(breed: Any, measure: Any, copy: Any) -> Callable[..., tuple[float, int]]:
+def _algorithm(breed: Kernel, measure: Kernel, copy: Kernel) -> Callable[..., tuple[float, int]]:
     def generation(
-        world: Any, fitness: Any, state: Any, seed: int, stride: int, first: bool
+        world: object, fitness: np.ndarray, state: np.ndarray, seed: int, stride: int, first: bool
     ) -> tuple[float, int]:
         """100 reproduction events. Returns the best child's fitness, and how many were perfect."""
         best, perfect = -np.inf, 0
@@ -118,7 +118,7 @@ def _compiled_generation(dynamics: Dynamics, brain: Brain, fitness: Kernel) -> K
     play, mutate = trials(dynamics, brain), brain.mutate
 
     @kernel
-    def breed(world: _Slots, state: Any, parent: int, cell: int) -> None:
+    def breed(world: _Slots, state: np.ndarray, parent: int, cell: int) -> None:
         genes = world.genes[parent][: world.lengths[parent]]
         world.lengths[-1] = mutate(world.stage.controller, state, genes, world.genes[-1], 1.0)
         _copy_slot(world, len(world.lengths) - 1, cell)
@@ -161,7 +161,7 @@ class _Interpreted:
     def __init__(
         self, task: Task, encoding: Encoding, threshold: float, genomes: Sequence[Genome]
     ) -> None:
-        def breed(world: list[Genome], state: Any, parent: int, cell: int) -> None:
+        def breed(world: list[Genome], state: np.ndarray, parent: int, cell: int) -> None:
             world[cell] = encoding.mutate(world[parent], np.random.default_rng(random_bits(state)))
 
         def measure(world: list[Genome], cell: int, seed: int) -> tuple[float, bool]:
@@ -191,6 +191,8 @@ class GridGA(Search):
         population: 100 genomes to start from, in place of random ones.
     """
 
+    name = "grid"
+    default_generations = CAP
     kept = CELLS + 3
 
     def __init__(
@@ -265,45 +267,45 @@ class GridGA(Search):
             evaluations=self._generations * CELLS + self.judge.evaluations,
             best_fitness=float(best),
             mean_fitness=float(self._fitness[:CELLS].sum()) / CELLS,
-            best=self._best,
+            best=self.best,
             solved=self._solved,
             details={"perfect_children": int(perfect)},
         )
 
     def _decide(self, best: float, before: np.ndarray) -> None:
-        """Set `_best` and `_solved`, given the best child's score and the last generation's."""
+        """Set `best` and `_solved`, given the best child's score and the last generation's."""
         if self._solved:
             return
-        self._best = candidate = self._runner.genome(CHAMPION)
+        self.best = candidate = self._runner.genome(CHAMPION)
         if self._streak:
             if best < self._fitness[CHAMPION] - TIE:  # the champion is old, and was lucky
                 new = np.where(self._fitness != before, self._fitness, -np.inf)
                 candidate = self._runner.genome(int(new[:CELLS].argmax()))
             if self.judge.solves(candidate):
-                self._best, self._solved = candidate, True
+                self.best, self._solved = candidate, True
 
-    def _state(self) -> dict[str, Any]:
+    def own_state(self) -> dict[str, Any]:
         return {
-            "genomes": list(map(self._pack, self._genomes())),
+            "genomes": list(map(self.pack, self._genomes())),
             "fitness": self._fitness.tolist(),
             "stream": str(self._stream[0]),
             "first_seed": self._first_seed,
             "generations": self._generations,
             "streak": self._streak,
-            "solved": self._pack(self._best) if self._solved else None,
+            "solved": self.pack(self.best) if self._solved else None,
         }
 
-    def _restore(self, state: dict[str, Any]) -> None:
+    def restore_own(self, state: dict[str, Any]) -> None:
         if not len(state["genomes"]) == len(state["fitness"]) == CELLS + 1:
             raise ValueError("this is not the state of a grid GA")
-        self._place(list(map(self._unpack, state["genomes"])))
+        self._place(list(map(self.unpack, state["genomes"])))
         self._fitness[:] = state["fitness"]
         self._stream[0] = int(state["stream"])
         self._first_seed = int(state.get("first_seed", self._first_seed))
         self._generations, self._streak = int(state["generations"]), int(state["streak"])
-        solver = self._unpack(state.get("solved"))
+        solver = self.unpack(state.get("solved"))
         self._solved = solver is not None
-        self._best = solver if self._solved else self._runner.genome(CHAMPION)
+        self.best = solver if self._solved else self._runner.genome(CHAMPION)
         if "experiment" not in state and self._generations:
             self._check_scores()
 
@@ -330,6 +332,8 @@ class PaperGridGA(GridGA):
     all its trials. Luck alone can meet that rule.
     """
 
+    name = "paper-grid"
+
     def _decide(self, best: float, before: np.ndarray) -> None:
-        self._best = self._runner.genome(CHAMPION)
+        self.best = self._runner.genome(CHAMPION)
         self._solved = self._streak >= self.task.streak

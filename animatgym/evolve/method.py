@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from animatgym.controllers.base import Genome
 
@@ -23,6 +23,15 @@ class Generation(NamedTuple):
 
 class Method(ABC):
     """An endless iterator of generations. Progress, logs and stopping belong to the caller."""
+
+    #: What the command line and checkpoints call this method; by default, its class name.
+    name: ClassVar[str]
+    #: Every subclass that has been imported, by name.
+    known: ClassVar[dict[str, type[Method]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        cls.name = vars(cls).get("name", cls.__name__)
+        Method.known[cls.name] = cls
 
     def __iter__(self) -> Iterator[Generation]:
         return self

@@ -10,7 +10,7 @@ import sys
 import sysconfig
 import types
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import gymnasium as gym
@@ -19,6 +19,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from numba.core.dispatcher import Dispatcher
 
 from animatgym.episodes import Source
+from animatgym.episodes.probe import layers
 
 #: More numbers than this are data, which a module loads for itself, and not a constant.
 _MOST_ITEMS = 10_000
@@ -33,13 +34,13 @@ def _libraries() -> tuple[str, ...]:
     return *site.getsitepackages(), site.getusersitepackages(), paths["stdlib"], paths["purelib"]
 
 
-def _users_modules() -> Iterator[tuple[str, types.ModuleType]]:
+def _users_modules(also: Collection[str]) -> Iterator[tuple[str, types.ModuleType]]:
     """The script itself is left out, since its objects are sent whole."""
     libraries = _libraries()
     for name, module in list(sys.modules.items()):
         file = vars(module).get("__file__") if type(module) is types.ModuleType else None
         ours = name.partition(".")[0] in ("animatgym", "__main__", "__mp_main__")
-        if isinstance(file, str) and not ours and not file.startswith(libraries):
+        if isinstance(file, str) and not ours and (name in also or not file.startswith(libraries)):
             yield name, module
 
 
@@ -71,11 +72,11 @@ def _members(module: types.ModuleType) -> Iterator[tuple[str, str, Any]]:
                     yield name, member, inner
 
 
-def snapshot() -> tuple[Snapshot, Snapshot]:
-    """The constants of the user's modules and of their classes; and their functions' code."""
+def snapshot(also: Collection[str] = ()) -> tuple[Snapshot, Snapshot]:
+    """The constants of the user's modules, of `also` and of their classes; and their code."""
     constants: Snapshot = {}
     code: Snapshot = {}
-    for name, module in _users_modules():
+    for name, module in _users_modules(also):
         constants[name], code[name] = {}, {}
         for owner, member, value in _members(module):
             function = value.py_func if isinstance(value, Dispatcher) else value
@@ -88,7 +89,7 @@ def snapshot() -> tuple[Snapshot, Snapshot]:
 
 def adopt(constants: Snapshot, code: Snapshot) -> bool:
     """Give this process's modules those constants. False if their code is another."""
-    own_constants, own_code = snapshot()
+    own_constants, own_code = snapshot(code)
     for name in own_code.keys() & code.keys():
         if own_code[name] != code[name]:
             return False
@@ -101,6 +102,13 @@ def adopt(constants: Snapshot, code: Snapshot) -> bool:
             if pickle.dumps(own) != pickle.dumps(value):
                 (setattr if isinstance(target, type) else object.__setattr__)(target, member, value)
     return True
+
+
+def defining(source: Source) -> set[str]:
+    """The modules that define an env and its wrappers, whose constants a user may have changed
+    wherever they are installed."""
+    kinds = [kind for layer in layers(source.example) for kind in type(layer).__mro__]
+    return {kind.__module__ for kind in kinds if issubclass(kind, gym.Env)} - {gym.Env.__module__}
 
 
 def registered(source: Source) -> list[EnvSpec]:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import functools
-import importlib
 import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
 
-from animatgym import checks
+from animatgym import checks, plugins
 from animatgym.controllers.base import Controller
 from animatgym.envs.base import KernelEnv
 from animatgym.episodes import wrappers
@@ -20,6 +18,8 @@ from animatgym.evolve.fitness import harvest_less_neurons, worst_first
 from animatgym.evolve.tasks import Task
 
 _DIRECT = {"motors": "direct", "mutation_width": 10}
+#: For any other env.
+_USUAL: dict[str, Any] = {"trials": 4, "streak": 10, "options": {"gasnet": _DIRECT}}
 
 
 def _gantry(env: str, name: str) -> Task:
@@ -77,18 +77,31 @@ def get_task(task: Task | str) -> Task:
 
 
 def spelt(name: str) -> str:
-    """A task's name or a Gymnasium id, in its own letter case."""
+    """A task's name, a Gymnasium id, `module:Id` or `module:Name`, in its own letter case."""
     module, colon, id = name.strip().rpartition(":")
     if module:
-        with contextlib.suppress(ImportError):  # making the env explains this
-            importlib.import_module(module)
-    return module + colon + checks.spelt(id, [*TASKS, *gym.registry])
+        plugins.module(module)
+    return module.removesuffix(".py") + colon + checks.spelt(id, [*TASKS, *gym.registry])
+
+
+def _own_task(name: str) -> Task | None:
+    """What `module:Name` names, if that is a Task, or a class or a function that makes an env."""
+    module, _, attribute = name.rpartition(":")
+    if not module or attribute in gym.registry or not hasattr(plugins.module(module), attribute):
+        return None
+    found = plugins.find(name)
+    if not (isinstance(found, Task) or callable(found)):
+        raise ValueError(f"{name} must be a Task, or make an env, but is {found!r:.80}")
+    return found if isinstance(found, Task) else Task(found, **_USUAL)
 
 
 def env_defaults(name: str) -> dict[str, Any]:
     """The default of each option of the env with this name, as far as that can be told."""
     name = spelt(name)
-    spec = gym.registry.get(str(TASKS[name].env) if name in TASKS else name.rpartition(":")[2])
+    task = TASKS.get(name) or _own_task(name)
+    if task and not isinstance(task.env, str):
+        return checks.defaults(task.env, KernelEnv)
+    spec = gym.registry.get(str(task.env if task else name).rpartition(":")[2])
     if spec is None:
         return {}
     make: Any = spec.entry_point
@@ -97,17 +110,17 @@ def env_defaults(name: str) -> dict[str, Any]:
     return {"max_episode_steps": 0} | checks.defaults(make, KernelEnv) | spec.kwargs
 
 
-def with_env_options(name: str, options: Mapping[str, Any], around: Sequence[str] = ()) -> Task:
+def with_env_options(name: str, options: Mapping[str, Any], around: Sequence[Any] = ()) -> Task:
     """The task of this name, in an env with these further options and these wrappers."""
     name = spelt(name)
-    task = TASKS.get(name) or next((task for task in _ALL if task.env == name), None)
+    task = TASKS.get(name) or _own_task(name) or next((t for t in _ALL if t.env == name), None)
     if task and task.name == name and not options and not around:
         return task
     if task:
-        made = dataclasses.replace(task, name=name, env_options=options, wrappers=around)
+        all_options, all_around = {**task.env_options, **options}, (*task.wrappers, *around)
+        made = dataclasses.replace(task, name=name, env_options=all_options, wrappers=all_around)
     else:
-        usual: dict[str, Any] = {"trials": 4, "streak": 10, "options": {"gasnet": _DIRECT}}
-        made = Task(name, name=name, env_options=options, wrappers=around, **usual)
+        made = Task(name, name=name, env_options=options, wrappers=around, **_USUAL)
     try:
         spec = made.example.unwrapped.spec
     except gym.error.UnregisteredEnv as error:
@@ -153,7 +166,10 @@ def task_of(
         flags = _wrapper_flags(stored, "--task", str(policy.task))
         raise ValueError(f"to import this policy's env, give its task: {flags}")
     name = spelt(name or str(policy.task))
-    same = name.rpartition(":")[2] == str(policy.task).rpartition(":")[2]
+    own_name = str(policy.task).rpartition(":")[2]
+    same = name.rpartition(":")[2] in (own_name, own_name in TASKS and TASKS[own_name].env)
+    if same and own_name in TASKS:
+        name = own_name
     around = around or trusted_wrappers(stored)
     task = with_env_options(name, {**(own if same else {}), **(options or {})}, around)
     unchanged = same and not options and list(around) == stored

@@ -27,6 +27,8 @@ class NEAT(Search):
     `options` are those of `animatgym.controllers.bib.genetics.neat_config`.
     """
 
+    name = "neat"
+    default_generations = 50
     encoding: BIB
 
     def __init__(
@@ -37,7 +39,7 @@ class NEAT(Search):
         seed: int = 0,
         workers: int | None = None,
         population: int = 100,
-        **options: Any,
+        **options: float,
     ) -> None:
         from animatgym.controllers.bib import genetics
 
@@ -67,16 +69,16 @@ class NEAT(Search):
     def kept(self) -> int:
         return int(self._options["population"])
 
-    def _refuses(self, name: str, value: Any) -> bool:
+    def _refuses(self, name: str, value: object) -> bool:
         return name in vars(self).get("_options", ()) or super()._refuses(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_neat": self._state()}  # its counters cannot be pickled
+        return vars(self) | {"_neat": self.own_state()}  # its counters cannot be pickled
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._start()
-        self._restore(state["_neat"])
+        self.restore_own(state["_neat"])
 
     @property
     def genomes(self) -> list[CPPN]:
@@ -101,25 +103,25 @@ class NEAT(Search):
             "species": species,
         }
         if not self._solved:
-            self._best = cppns[best]
+            self.best = cppns[best]
             promising = self.judge.promising(trials.returns[best], trials.successes[best])
-            self._solved = promising and self.judge.solves(self._best)
+            self._solved = promising and self.judge.solves(self.best)
         self._breed(fitness)
         evaluations = (number + 1) * len(cppns) + self.judge.evaluations
         scores = float(fitness[best]), float(fitness.mean())
-        return Generation(number, evaluations, *scores, self._best, self._solved, details)
+        return Generation(number, evaluations, *scores, self.best, self._solved, details)
 
     def _breed(self, fitness: np.ndarray) -> None:
         def assign(genomes: list[tuple[int, Any]], config: Any) -> None:
             for (_, genome), value in zip(genomes, fitness.tolist(), strict=True):
                 genome.fitness = value
 
-        before = self._state()
+        before = self.own_state()
         try:
             with self._own_randomness(f"{self._draws} {self._neat.generation}"):
                 self._neat.run(assign, 1)
         except BaseException:  # after Ctrl-C the run can still be saved or continued
-            self._restore(before)
+            self.restore_own(before)
             raise
         self._neat.reproduction.ancestors.clear()  # it would grow for ever
 
@@ -131,7 +133,7 @@ class NEAT(Search):
             (self._neat.config.genome_config, "node_indexer"),
         ]
 
-    def _state(self) -> dict[str, Any]:
+    def own_state(self) -> dict[str, Any]:
         keys = []
         for owner, name in self._counters():
             keys.append(key := getattr(owner, name) and next(getattr(owner, name)))
@@ -139,7 +141,7 @@ class NEAT(Search):
         return {
             "generation": self._neat.generation,
             "seed": self._draws,
-            "best": self._pack(self._best),
+            "best": self.pack(self.best),
             "solved": self._solved,
             "next_keys": keys,
             "innovations": self._neat.reproduction.innovation_tracker.global_counter,
@@ -166,7 +168,7 @@ class NEAT(Search):
             ],
         }
 
-    def _restore(self, state: dict[str, Any]) -> None:
+    def restore_own(self, state: dict[str, Any]) -> None:
         from neat.species import Species
 
         config = self._neat.config
@@ -185,7 +187,7 @@ class NEAT(Search):
         self._neat.reproduction.innovation_tracker.global_counter = state["innovations"]
         self._neat.population, self._neat.species.species = genomes, all_species
         self._neat.generation, self._draws = state["generation"], state.get("seed", self.seed)
-        self._best, self._solved = self._unpack(state.get("best")), state.get("solved", False)
+        self.best, self._solved = self.unpack(state.get("best")), state.get("solved", False)
 
 
 def _genome(config: Any, data: dict[str, Any]) -> Any:

@@ -18,10 +18,10 @@ from animatgym.evolve.search import Search
 from animatgym.evolve.tasks import Task
 
 WEAKEST, STRONGEST = 0.3, 5.0  # mutation strengths, drawn log-uniformly
-NEARLY = 0.75  # the success rate from which a lineage is polished: more trials, and replay
+NEARLY = 0.75  # the success rate from which a lineage gets more trials, and its failed ones again
 MEMORY = 2**27  # bytes of genomes, beyond which the default population shrinks
 REPLAY = 64  # failed trials that are remembered
-PATIENCE, POLISHING_PATIENCE = 40, 120  # generations without a clear gain before a restart
+PATIENCE, LATE_PATIENCE = 40, 120  # generations without a clear gain before a restart
 
 
 @dataclasses.dataclass
@@ -42,29 +42,29 @@ class _Lineage:
             self.merit = self.first_merit = self.marked_merit = merit
         self.merit += 0.2 * (merit - self.merit)
         self.success += 0.15 * (success - self.success)
-        polishing = self.success > NEARLY
-        if polishing:  # merit keeps creeping up long after the failures have stopped falling
+        nearly = self.success > NEARLY
+        if nearly:  # merit keeps creeping up long after the failures have stopped falling
             gained = 1 - self.success < 0.75 * (1 - self.marked_success)
         else:
             gained = self.merit - self.first_merit > 1.04 * (self.marked_merit - self.first_merit)
         self.stalled += 1
         if gained:
             self.marked_merit, self.marked_success, self.stalled = self.merit, self.success, 0
-        return self.stalled <= (POLISHING_PATIENCE if polishing else PATIENCE)
+        return self.stalled <= (LATE_PATIENCE if nearly else PATIENCE)
 
 
-class _Heat(NamedTuple):
+class _Round(NamedTuple):
     """How some genomes did on the same trials."""
 
     fitness: np.ndarray
     merit: np.ndarray  # the fitness, plus the success rate if the task says that they agree
-    haste: np.ndarray  # likewise, the share of the time that successes had left
+    speed: np.ndarray  # likewise, the share of the time that successes had left
     succeeded: np.ndarray  # by trial
     trials: Trials
 
 
 class Racing(Search):
-    """In each generation, children and parents all meet the same trials; the best sixth of them
+    """In each generation, children and parents all run the same trials; the best sixth of them
     go on to more trials; and the best quarter of those are the next parents.
 
     `best` is the genome that has done best on the validation trials. Once it does well enough
@@ -76,6 +76,7 @@ class Racing(Search):
         goal: the share of trials that must succeed, in a task with no threshold. By default 0.99.
     """
 
+    name = "racing"
     fixed = (*Search.fixed, "validation")  # merits on other trials could not be compared
 
     def __init__(
@@ -140,7 +141,7 @@ class Racing(Search):
         """Fresh trial seeds for so many evaluations."""
         return self.task.seeds_from(self.task.fresh_seed(self._rng), evaluations)
 
-    def _meet(self, genomes: list[Genome], seeds: np.ndarray) -> _Heat:
+    def _run(self, genomes: list[Genome], seeds: np.ndarray) -> _Round:
         """Run the evaluations that the seeds make up."""
         task, core = self.task, self.task.example.unwrapped
         timed = "speed" in task.agrees and isinstance(core, KernelEnv) and not task.vector_env
@@ -156,10 +157,10 @@ class Racing(Search):
         values = fitness(task, rows).reshape(-1, each).mean(axis=1)
         succeeded = successes(task, trials)
         merit = values + succeeded.mean(axis=1) if "success" in task.agrees else values
-        haste = np.zeros(len(genomes))
+        speed = np.zeros(len(genomes))
         if isinstance(core, KernelEnv) and trials.measures is not None:
-            haste = (succeeded * (1 - trials.measures[..., 0] / core.steps)).mean(axis=1)
-        return _Heat(values, merit, haste, succeeded, trials)
+            speed = (succeeded * (1 - trials.measures[..., 0] / core.steps)).mean(axis=1)
+        return _Round(values, merit, speed, succeeded, trials)
 
     def _children(self) -> list[Genome]:
         rng, n = self._rng, self.population
@@ -179,15 +180,15 @@ class Racing(Search):
         seeds = self._seeds(1)
         replayed = self._rng.permutation(lineage.failed)[: len(seeds) // 2]
         seeds[: len(replayed)] = replayed
-        first = final = self._meet(field, seeds)
-        rating = first.merit + first.haste
+        first = final = self._run(field, seeds)
+        rating = first.merit + first.speed
 
         if not self.task.deterministic:
             finalists = _best_first(rating)[: 4 * keep]
             field, more = [field[i] for i in finalists], 10 if lineage.success > NEARLY else 3
             seeds = self._seeds(more)
-            final = self._meet(field, seeds)
-            rating = rating[finalists] + more * (final.merit + final.haste)
+            final = self._run(field, seeds)
+            rating = rating[finalists] + more * (final.merit + final.speed)
         top = _best_first(rating)[:keep]
         self._parents, succeeded = [field[i] for i in top], final.succeeded[top]
         if not self.task.success_agrees:  # then failures must not steer the search
@@ -196,7 +197,7 @@ class Racing(Search):
             failed = seeds[~succeeded[:4].all(axis=0)].tolist()
             lineage.failed = (failed + lineage.failed)[:REPLAY]
 
-        self._validate(self._parents[0], float(final.merit[top[0]]))
+        self._validate(self._parents[0], float(final.merit[top[0]]), bool(succeeded[0].all()))
         if not lineage.goes_on(float(final.merit[top].mean()), float(succeeded.mean())):
             self._parents, self._lineage = [], _Lineage()
             self._counts["restarts"] += 1
@@ -206,7 +207,7 @@ class Racing(Search):
             evaluations=self._counts["evaluations"] + self.judge.evaluations,
             best_fitness=float(first.fitness.max()),
             mean_fitness=float(first.fitness.mean()),
-            best=self._best,
+            best=self.best,
             solved=bool(self._validated["solved"]),
             details={
                 "validation_success": self._validated["success"],
@@ -214,45 +215,55 @@ class Racing(Search):
             },
         )
 
-    def _validate(self, genome: Genome, merit: float) -> None:
-        """Ever more validation trials, for as long as the genome looks like the best so far."""
+    def _validate(self, genome: Genome, merit: float, passing: bool = False) -> None:
+        """Ever more validation trials, for as long as the genome looks like the best so far.
+
+        If the best passed them by luck and failed the verdict, it may be too good to beat. Then a
+        genome also goes on if it is as good, or if it is `passing` by what it has done so far.
+        """
         task, before = self.task, self._validated
+        lucky = before.get("rejected")
         evaluations = 1 if task.deterministic else -(-self.validation // task.trials)
         for count in sorted({-(-evaluations // 8), evaluations}):
-            if merit <= before["merit"]:
+            if merit <= before["merit"] and not (lucky and (passing or merit == before["merit"])):
                 return
-            heat = self._meet([genome], task.seeds_from(task.validation_seed, count))
-            merit = float(heat.merit[0])
-        better = merit > before["merit"]
-        candidate = (better or task.success_agrees) and self.judge.passes(heat.trials)
-        solved = candidate and self.judge.solves(genome, passed=heat.succeeded.size)
-        if task.success_agrees:
-            better = (solved, merit) > (before["solved"], before["merit"])
+            result = self._run([genome], task.seeds_from(task.validation_seed, count))
+            merit = float(result.merit[0])
+            passing = task.success_agrees and self.judge.passes(result.trials)
+        better = merit > before["merit"] or bool(lucky and merit == before["merit"])
+        candidate = (better or task.success_agrees) and self.judge.passes(result.trials)
+        solved = candidate and self.judge.solves(genome, passed=result.succeeded.size)
+        if task.success_agrees and solved != before["solved"]:
+            better = solved
         if better:
-            self._best = genome
-            success = float(heat.succeeded.mean())
-            self._validated = {"merit": merit, "success": success, "solved": solved}
+            self.best = genome
+            self._validated = {
+                "merit": merit,
+                "success": float(result.succeeded.mean()),
+                "solved": solved,
+                "rejected": candidate and not solved and not task.deterministic,
+            }
 
-    def _state(self) -> dict[str, Any]:
+    def own_state(self) -> dict[str, Any]:
         return {
             "rng": self._rng.bit_generator.state,
-            "parents": list(map(self._pack, self._parents)),
+            "parents": list(map(self.pack, self._parents)),
             "lineage": dataclasses.asdict(self._lineage),
-            "best": self._pack(self._best),
-            "validated": None if self._best is None else dict(self._validated),
+            "best": self.pack(self.best),
+            "validated": None if self.best is None else dict(self._validated),
             "counts": dict(self._counts),
         }
 
-    def _restore(self, state: dict[str, Any]) -> None:
+    def restore_own(self, state: dict[str, Any]) -> None:
         self._rng.bit_generator.state = state["rng"]
-        self._parents = list(map(self._unpack, state["parents"]))
+        self._parents = list(map(self.unpack, state["parents"]))
         self._lineage = _Lineage(**copy.deepcopy(state["lineage"]))
-        self._best = self._unpack(state["best"])
+        self.best = self.unpack(state["best"])
         self._validated = {"merit": -np.inf, "success": 0.0, "solved": False}
         if "experiment" in state:
             self._validated.update(state["validated"] or {})
-        elif self._best is not None:  # format version 1 cannot show that its figures still hold
-            self._validate(self._best, np.inf)
+        elif self.best is not None:  # format version 1 cannot show that its figures still hold
+            self._validate(self.best, np.inf)
             if not math.isclose(self._validated["merit"], state["validated"]["merit"]):
                 self._lineage = _Lineage()
         self._counts = dict(state["counts"])

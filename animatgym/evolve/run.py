@@ -15,7 +15,7 @@ from animatgym import files
 from animatgym.controllers import Controller
 from animatgym.controllers.store import check_storable, pack_genome, unpack_genome
 from animatgym.evolve.budget import Spending
-from animatgym.evolve.choice import METHODS
+from animatgym.evolve.choice import make_method
 from animatgym.evolve.method import Generation
 from animatgym.evolve.normalization import normalize
 from animatgym.evolve.settings import Settings, Setup
@@ -63,8 +63,8 @@ class Run:
         elif settings.normalize:
             self.encoding = normalize(task, encoding)
         options = stored["method_options"] if stored else {}
-        make = METHODS[str(settings.method)]
-        self.method = make(task, self.encoding, seed=settings.seed, workers=workers, **options)
+        name, seed = str(settings.method), settings.seed or 0
+        self.method = make_method(name, task, self.encoding, seed, workers, options)
         check_storable(self.encoding, self.method.kept + 2)
         self._spending = Spending(self.method, settings.evaluations, settings.generations)
         self._log: list[list[Any]] = []
@@ -73,8 +73,6 @@ class Run:
     def resume(cls, folder: Path, given: Settings, workers: int | None = None) -> Run:
         """The run in this folder."""
         path = folder / CHECKPOINT
-        if not path.is_file():
-            raise ValueError(f"there is no run to resume in {folder}")
         data = read_checkpoint(path)
         setup = stored_setup(path, data, given)
         with _whole(path):

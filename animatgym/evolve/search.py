@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 from animatgym import checks
 from animatgym.controllers.base import Encoding, Genome
+from animatgym.controllers.options import construct
 from animatgym.controllers.store import pack_genome, unpack_genome
 from animatgym.episodes import check_fit
-from animatgym.evolve import behaviour, description
+from animatgym.evolve import behaviour, description, witness
 from animatgym.evolve import workers as pools
-from animatgym.evolve.evaluation import run_trials
-from animatgym.evolve.method import Method
+from animatgym.evolve.method import Generation, Method
 from animatgym.evolve.named import get_task
 from animatgym.evolve.tasks import Task
 from animatgym.evolve.verdict import Judge
@@ -21,22 +23,38 @@ from animatgym.fixed import Fixed
 
 
 class Search(Fixed, Method):
-    """A Method for one task and one encoding. A subclass asks `judge` whether it has solved the
-    task, keeps the genome that it would hand over in `_best`, and gives its own part of a
-    checkpoint through `_state` and `_restore`."""
+    """A Method for one task and one encoding, whose checkpoints are checked against them.
 
+    A subclass defines `__next__`, `own_state` and `restore_own`. It keeps the genome that it would
+    hand over in `best`, asks `judge.solves` whether that has solved the task, and counts
+    `judge.evaluations` among its own.
+
+    Args:
+        task: a Task, a task's name or a Gymnasium id.
+        encoding: what to evolve.
+        seed: fixes the whole run.
+        workers: the cores to use; by default, all.
+    """
+
+    #: The default budget of `animatgym evolve`, if that is in generations.
+    default_generations: ClassVar[int | None] = None
     fixed: ClassVar[tuple[str, ...]] = ("task", "encoding", "seed", "judge")
     remedy = "make a new method"
 
     def __init__(
-        self, task: Task | str, encoding: Encoding, seed: int, workers: int | None
+        self, task: Task | str, encoding: Encoding, seed: int = 0, workers: int | None = None
     ) -> None:
         self.task, self.encoding = get_task(task), encoding
         check_fit(self.task.source.spaces, encoding)
         self.seed = checks.whole("seed", seed, 0, 2**64 - 1)
         self.judge = Judge(self.task, encoding, workers)
         self.workers = workers
-        self._best: Genome = None
+        self.best: Genome = None
+        self._witnessed: tuple[Genome, list[Any]] = None, []
+
+    def __copy__(self) -> Search:
+        """A copy that shared this one's population would be changed by it."""
+        return copy.deepcopy(self, {id(self.task): self.task, id(self.encoding): self.encoding})
 
     @property
     def workers(self) -> int:
@@ -52,9 +70,9 @@ class Search(Fixed, Method):
         return {}
 
     @property
-    @abstractmethod
     def kept(self) -> int:
-        """How many genomes a checkpoint holds."""
+        """How many genomes a checkpoint holds, so that one too large is refused at the start."""
+        return 1
 
     def describe(self) -> description.Description:
         """The encoding and the method. With the task, these are the experiment."""
@@ -69,46 +87,97 @@ class Search(Fixed, Method):
     def _measured(self) -> description.Description:
         return self._measure()
 
-    def _witness(self, genome: Genome) -> behaviour.Behaviour:
-        """A good genome reaches parts of the env that random actions never do."""
-        seeds = self.task.seeds_from(self.task.validation_seed, 1)
-        return behaviour.twice(
-            lambda: run_trials(self.task, self.encoding, [genome], seeds, workers=1).returns[0]
-        )
-
     def state(self) -> dict[str, Any]:
         experiment = self._measured | self.describe()
-        state = self._state() | {"experiment": experiment, "judged": self.judge.evaluations}
+        state = self.own_state() | {
+            "experiment": experiment,
+            "judged": [self.judge.evaluations, self.judge.rejections],
+        }
         seeded = behaviour.UNREPEATABLE not in (
             experiment["controller_behaviour"],
             experiment["task"].get("behaviour"),
         )
-        if self._best is not None and seeded:
-            state["witness"] = [self._pack(self._best), self._witness(self._best)]
+        if self.best is not None and seeded:
+            if self._witnessed[0] is not self.best:
+                self._witnessed = self.best, witness.take(self.task, self.encoding, self.best)
+            state["witness"] = self._witnessed[1]
         return state
 
     def restore(self, state: dict[str, Any]) -> None:
         changed = None
         if "experiment" in state:  # which format version 1 lacks
             changed = description.difference(state["experiment"], self._measure() | self.describe())
-        if not changed and "witness" in state:
-            genome, before = state["witness"]
-            now = self._witness(self._unpack(genome))
-            if behaviour.UNREPEATABLE not in (before, now) and not behaviour.close(before, now):
-                changed = "its best genome now gets other returns"
+        if (
+            not changed
+            and "witness" in state
+            and not witness.holds(self.task, self.encoding, state["witness"])
+        ):
+            changed = "its best genome now gets other returns"
         if changed:
             raise ValueError(f"the saved run is of another experiment ({changed}): start a new run")
-        self.judge.evaluations = int(state.get("judged", 0))
-        self._restore(state)
+        self.judge.evaluations, self.judge.rejections = map(int, state.get("judged", (0, 0)))
+        self.restore_own(state)
 
     @abstractmethod
-    def _state(self) -> dict[str, Any]: ...
+    def own_state(self) -> dict[str, Any]:
+        """The method's own part of a checkpoint, as JSON data."""
 
     @abstractmethod
-    def _restore(self, state: dict[str, Any]) -> None: ...
+    def restore_own(self, state: dict[str, Any]) -> None:
+        """Go on from a `state` that holds what `own_state` gave."""
 
-    def _pack(self, genome: Genome) -> Any:
+    def pack(self, genome: Genome) -> Any:
+        """A `genome`, or None, as JSON data."""
         return None if genome is None else pack_genome(self.encoding, genome)
 
-    def _unpack(self, data: Any) -> Genome:
+    def unpack(self, data: object) -> Genome:
+        """The genome that `pack` made this `data` from."""
         return None if data is None else unpack_genome(self.encoding, data)
+
+
+class Judged(Search):
+    """Any other Method, with the verdict in place of its own word on success."""
+
+    def __init__(
+        self,
+        kind: Callable[..., Method],
+        task: Task | str,
+        encoding: Encoding,
+        seed: int,
+        workers: int | None,
+    ) -> None:
+        super().__init__(task, encoding, seed, workers)
+        offered = {"workers": workers}
+        self._method = construct(
+            functools.partial(kind, self.task), encoding, offered, {"seed": seed}
+        )
+        self._solved = False
+
+    def describe(self) -> description.Description:
+        defaults = checks.defaults(type(self._method))
+        options = {k: x for k, x in defaults.items() if k not in ("seed", "workers")}
+        named = description.as_data({"name": type(self._method).__name__, **options})
+        return super().describe() | {"method_options": named}
+
+    def __next__(self) -> Generation:
+        record = next(self._method)
+        if not self._solved:
+            new = self.pack(record.best) != self.pack(self.best)
+            self.best = record.best
+            self._solved = (
+                (new or record.solved) and self.task.has_success and self.judge.solves(self.best)
+            )
+        evaluations = record.evaluations + self.judge.evaluations
+        return record._replace(evaluations=evaluations, best=self.best, solved=bool(self._solved))
+
+    def own_state(self) -> dict[str, Any]:
+        return {
+            "method": self._method.state(),
+            "best": self.pack(self.best),
+            "solved": self._solved,
+        }
+
+    def restore_own(self, state: dict[str, Any]) -> None:
+        self._method.restore(state["method"])
+        self.best = self.unpack(state["best"])
+        self._solved = state["solved"]

@@ -12,8 +12,8 @@ from animatgym import checks, files
 from animatgym.controllers import Encoding
 from animatgym.controllers.options import remake
 from animatgym.episodes import check_fit
-from animatgym.evolve import description, grid, named
-from animatgym.evolve.choice import METHODS, default_name
+from animatgym.evolve import description, named
+from animatgym.evolve.choice import default_name, method_class
 from animatgym.evolve.tasks import Task
 
 _BUDGETS = "evaluations", "generations"
@@ -35,8 +35,11 @@ class Settings:
     wrappers: list[str] | None = None
     trials: int | None = None
     threshold: float | None = None
+    copies: int | None = None
     normalize: bool | None = None
     envpool: bool | None = None
+    #: The user's modules that define its parts. They are only ever printed.
+    imports: list[str] | None = None
 
     def command(self) -> str:
         """The command line that makes this run."""
@@ -57,7 +60,11 @@ class Settings:
         if self.envpool and self.wrappers:
             raise ValueError("--wrapper cannot reach the envs of --envpool: give only one")
         task = named.with_env_options(self.task, self.env_options, self.wrappers or ())
-        given: dict[str, Any] = {"trials": self.trials, "threshold": self.threshold}
+        given: dict[str, Any] = {
+            "trials": self.trials,
+            "threshold": self.threshold,
+            "copies": self.copies,
+        }
         if self.trials is not None and task.deterministic:
             raise ValueError(f"--trials has no effect on {task.name}, which has only one episode")
         if self.threshold is not None:
@@ -93,13 +100,13 @@ class Setup(NamedTuple):
             kind = task.encoding_class(settings.controller)
             encoding = remake(kind, task.source.spaces, all_options)
         check_fit(task.example, encoding)  # where the policy is scored in the end
-        method = checks.one_of("method", settings.method or default_name(encoding), METHODS)
+        method = method_class(settings.method or default_name(encoding))
         spelt = {name: encoding.options.get(name, x) for name, x in settings.options.items()}
         settings = dataclasses.replace(
             settings,
             task=named.spelt(settings.task),
             controller=encoding.name,
-            method=method,
+            method=method.name,
             seed=settings.seed or 0,
             options={k: x for k, x in files.as_data(spelt).items() if k in encoding.options},
         )
@@ -107,10 +114,9 @@ class Setup(NamedTuple):
             if getattr(settings, name) is not None:
                 checks.whole(name, getattr(settings, name), 1, 10**12)
         if settings.evaluations is None and settings.generations is None:
-            if method == "racing":
+            settings.generations = getattr(method, "default_generations", None)
+            if settings.generations is None:
                 settings.evaluations = 2_000_000 if task.source.fused(encoding) else 20_000
-            else:
-                settings.generations = 50 if method == "neat" else grid.CAP
         return cls(settings, task, encoding)
 
     @classmethod
@@ -128,7 +134,9 @@ class Setup(NamedTuple):
         kind = setup.task.encoding_class(given.controller or stored.controller)
         options = setup.encoding.options if kind is type(setup.encoding) else {}
         changes = {name: x for name, x in dataclasses.asdict(given).items() if x is not None}
-        changes["options"] = {**options, **given.options} if given.options else stored.options
+        changes["options"] = (
+            kind.stored_options({**options, **given.options}) if given.options else stored.options
+        )
         changes["env_options"] = {**stored.env_options, **given.env_options}
         keeps = not given.options and kind is type(setup.encoding)
         asked = cls.of(dataclasses.replace(stored, **changes), all_options if keeps else None)
@@ -150,4 +158,6 @@ class Setup(NamedTuple):
             "trials": task.trials,
             "threshold": task.threshold,
         }
-        return description.as_data({k: x for k, x in identity.items() if k not in _BUDGETS})
+        return description.as_data(
+            {k: x for k, x in identity.items() if k not in (*_BUDGETS, "imports")}
+        )

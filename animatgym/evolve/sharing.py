@@ -9,12 +9,14 @@ import math
 import multiprocessing
 import os
 import pickle
+import re
 import sys
 import threading
 import time
+import uuid
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
@@ -22,11 +24,11 @@ import numpy as np
 from animatgym.controllers.base import Encoding, Genome, Trials
 from animatgym.episodes import EnvError, Source
 from animatgym.episodes.loop import play
-from animatgym.episodes.players import MOST_ROWS, Genomes
+from animatgym.episodes.players import MOST_ROWS, Genotypes
 from animatgym.evolve import modules
 from animatgym.evolve import workers as pools
 from animatgym.fused import bare
-from animatgym.processes import Pool
+from animatgym.processes import ONE_THREAD, Pool
 
 _seconds_alone = 0.0
 
@@ -47,7 +49,7 @@ class Job:
         return genomes[first:end], range(span.start - first * trials, span.stop - first * trials)
 
     def run(self, genomes: Sequence[Genome], span: range) -> Trials:
-        return play(self.source, Genomes(self.encoding, genomes), self.seeds, span, self.measures)
+        return play(self.source, Genotypes(self.encoding, genomes), self.seeds, span, self.measures)
 
 
 def share(job: Job, genomes: Sequence[Genome], workers: int) -> list[Trials]:
@@ -81,15 +83,21 @@ def share(job: Job, genomes: Sequence[Genome], workers: int) -> list[Trials]:
     if pays():
         pool, lock = _pool(os.getpid())
         with lock:
-            source.travels = _prepare(pool, job, genomes, parts[0], workers)
-            if source.travels:
+            briefing = _prepare(pool, job, genomes, parts[0], workers)
+            source.travels = briefing is not None
+            if briefing:
                 _seconds_alone, start = (
                     max(_seconds_alone, pools.START_SECONDS),
                     time.perf_counter(),
                 )
                 size = max(-(-len(rest) // (4 * workers)), least)
                 spans = [rest[i : i + size] for i in range(0, len(rest), size)]
-                parts += _gather(pool, job, [job.cut(genomes, span) for span in spans], workers)
+                parts += _gather(
+                    pool,
+                    job,
+                    [(briefing, cloudpickle.dumps(job.cut(genomes, s))) for s in spans],
+                    workers,
+                )
                 source.episode_seconds = (time.perf_counter() - start) * workers / len(rest)
                 return parts
     return [*parts, here(rest)]
@@ -106,25 +114,45 @@ def _pool(process: int) -> tuple[Pool, threading.Lock]:
     return Pool(idle_seconds=60), threading.Lock()  # a forked child needs its own
 
 
-def _prepare(pool: Pool, job: Job, genomes: Sequence[Genome], first: Trials, workers: int) -> bool:
-    """Give each worker the job. True if each then repeats the first episode as it went here."""
+class _Briefing(NamedTuple):
+    """What makes a worker like the caller's process. It goes with every piece of a job, since
+    loky may replace a worker at any time."""
+
+    token: uuid.UUID
+    path: list[str]
+    folder: str
+    environment: dict[str, str]
+    snapshot: tuple[modules.Snapshot, modules.Snapshot]
+    job: bytes
+    specs: bytes
+
+
+def _prepare(
+    pool: Pool, job: Job, genomes: Sequence[Genome], first: Trials, workers: int
+) -> _Briefing | None:
+    """None unless each worker repeats the first episode as it went here."""
     source, trial = job.source, job.cut(genomes, range(1))
     if job.encoding.batches:
         source.coexists  # noqa: B018, found once here and not in every worker
     try:
-        sent = cloudpickle.dumps(job), cloudpickle.dumps(modules.registered(source))
-        setup = sys.path, os.getcwd(), modules.snapshot(), *sent, cloudpickle.dumps(trial)
+        briefing = _Briefing(
+            *(uuid.uuid4(), sys.path, os.getcwd(), dict(os.environ) | ONE_THREAD),
+            modules.snapshot(modules.defining(source)),
+            cloudpickle.dumps(job),
+            cloudpickle.dumps(modules.registered(source)),
+        )
+        test = briefing, cloudpickle.dumps(trial)
     except Exception:  # whatever anyone's objects raise when they are pickled
-        return False
+        return None
     for _ in range(2):
-        futures = [future for _, future in pool.run(_adopt, [setup] * workers, workers)]
+        futures = [future for _, future in pool.run(_work, [test] * workers, workers)]
         if not any(future.exception() for future in futures):
-            if all(future.result() == first.returns[0] for future in futures):
-                return True
+            if all(future.result().returns[0] == first.returns[0] for future in futures):
+                return briefing
             if job.run(*trial).returns[0] != first.returns[0]:
-                return True  # no seed fixes its episodes, so there is nothing to compare
+                return briefing  # no seed fixes its episodes, so there is nothing to compare
         pool.close()  # they may hold an earlier version of the user's code
-    return False
+    return None
 
 
 def _gather(pool: Pool, job: Job, pieces: list[Any], workers: int) -> list[Trials]:
@@ -132,30 +160,27 @@ def _gather(pool: Pool, job: Job, pieces: list[Any], workers: int) -> list[Trial
     with contextlib.closing(pool.run(_work, pieces, workers)) as finished:
         for index, future in finished:
             if isinstance(error := future.exception(), BrokenExecutor):
+                codes = "".join(f", with exit code {x}" for x in re.findall(r"{(.+?)}", str(error)))
                 raise EnvError(
-                    f"{job.source.name} crashed a worker process ({str(error).strip()[-120:]}): "
-                    "run with one worker to see why"
+                    f"{job.source.name} crashed a worker process{codes}: use one worker to see why"
                 ) from error
             results[index] = future.result()
     return results
 
 
-_job: Job  # in a worker
+_briefed: dict[uuid.UUID, Job] = {}  # in a worker, the present job
 
 
-def _adopt(
-    path: list[str], folder: str, snapshot: Any, job: bytes, specs: bytes, trial: bytes
-) -> float:
-    """Make this worker like the caller's process, and return what the trial gives."""
-    global _job
-    sys.path[:] = path
-    os.chdir(folder)
-    _job = pickle.loads(job)
-    modules.adopt_registry(pickle.loads(specs), lambda: _job.source.example)
-    if not modules.adopt(*snapshot):
-        raise ImportError("this worker has other code")
-    return _job.run(*pickle.loads(trial)).returns[0]
-
-
-def _work(genomes: Sequence[Genome], span: range) -> Trials:
-    return _job.run(genomes, span)
+def _work(briefing: _Briefing, piece: bytes) -> Trials:
+    if briefing.token not in _briefed:
+        sys.path[:] = briefing.path
+        os.chdir(briefing.folder)
+        os.environ.clear()
+        os.environ.update(briefing.environment)
+        job = pickle.loads(briefing.job)
+        modules.adopt_registry(pickle.loads(briefing.specs), lambda: job.source.example)
+        if not modules.adopt(*briefing.snapshot):
+            raise ImportError("a module has changed since it was imported: start Python again")
+        _briefed.clear()
+        _briefed[briefing.token] = job
+    return _briefed[briefing.token].run(*pickle.loads(piece))

@@ -35,7 +35,7 @@ class _FromEnv:
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
-    def __set__(self, task: Task, value: Any) -> None:
+    def __set__(self, task: Task, value: object) -> None:
         if value is not self:
             vars(task)[self._name] = value
 
@@ -44,7 +44,10 @@ class _FromEnv:
             return self
         if self._name in vars(task):
             return vars(task)[self._name]
-        found = task.source.found
+        try:
+            found = task.source.found
+        except Exception:  # `replace` asks too, and may be about to give the env what it lacks
+            return None
         if self._name not in found:
             found[self._name] = self._derive(task)
         return found[self._name]
@@ -60,7 +63,7 @@ def _from_env(derive: Callable[[Task], Any]) -> Any:
 class _Origin:
     """The task itself, so that `dataclasses.replace` tells the new task what it is a copy of."""
 
-    def __set__(self, task: Task, value: Any) -> None:
+    def __set__(self, task: Task, value: object) -> None:
         if value is not self:
             vars(task)["_copy_of"] = value
 
@@ -118,6 +121,8 @@ class Task:
         if not callable(self.fitness):
             raise ValueError(f"fitness must be a function, not {self.fitness!r}")
         own["trials"] = checks.whole("trials", self.trials, 1, 4096)
+        for name in ("deterministic", "has_success"):
+            checks.exactly(name, own.get(name, False), [True, False])
         own["streak"] = checks.whole("streak", self.streak, 1, 10**6)
         if self.copies is not None:
             own["copies"] = checks.whole("copies", self.copies, 1, 2**31)
@@ -149,7 +154,7 @@ class Task:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_source"}
 
-    def make(self, **options: Any) -> gym.Env:
+    def make(self, **options: object) -> gym.Env:
         """A new env, with any further options."""
         return _make(self.env, self.wrappers, {**self.env_options, **options})
 
@@ -167,7 +172,11 @@ class Task:
             source = Source(make, self.vector_env, self.copies)
             core = source.example.unwrapped
             built_in = type(core).__module__.startswith("animatgym.")
-            source.fixed = built_in and isinstance(self.env, str) and not self.wrappers
+            source.fixed = (
+                built_in and isinstance(self.env, str) and not (self.wrappers or self.vector_env)
+            )
+            if self.vector_env:
+                _check_options_arrive(source.vector_example.unwrapped, self.env_options)
             id = core.spec.id if core.spec else None
             vars(self)["_source"] = source, id, _registered(id)
         return source
@@ -196,7 +205,10 @@ class Task:
         kinds |= {_bare(n): k for n, k in Encoding.known.items() if not inspect.isabstract(k)}
         kind = Encoding.known.get(name) or kinds.get(_bare(name))
         if kind is None or inspect.isabstract(kind):
-            raise ValueError(f"unknown controller {name!r}: choose from {', '.join(ENCODINGS)}")
+            raise ValueError(
+                f"unknown controller {name!r}: choose from {', '.join(ENCODINGS)}, or import "
+                "the module that defines it"
+            )
         return kind
 
     def encoding(
@@ -262,11 +274,26 @@ def _bare(name: str) -> str:
     return str(name).casefold().replace("-", "").replace("_", "")
 
 
-def _make(env: Any, around: Sequence[Any], options: dict[str, Any]) -> gym.Env:
+def _make(
+    env: str | Callable[..., gym.Env], around: Sequence[Any], options: dict[str, Any]
+) -> gym.Env:
     made = gym.make(env, **options) if isinstance(env, str) else env(**options)
     for wrapper in around:
         made = (wrappers.resolve(wrapper) if isinstance(wrapper, str) else wrapper)(made)
     return made
+
+
+def _check_options_arrive(envs: VectorEnv, options: Mapping[str, Any]) -> None:
+    """A vector env's function makes the whole env. Where a spec tells, it must have the options."""
+    spec = getattr(envs, "envs", [envs])[0].spec
+    if isinstance(spec, gym.envs.registration.EnvSpec):
+        found: Any = {"max_episode_steps": spec.max_episode_steps} | spec.kwargs
+        for name, value in options.items():
+            if not np.array_equal(found.get(name), value):
+                raise ValueError(
+                    f"the env option {name} has no effect, as the function vector_env makes the "
+                    "env without it: pass it there too"
+                )
 
 
 def _registered(id: str | None) -> tuple[Any, ...]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from typing import Any
 
 import gymnasium as gym
 from gymnasium import vector, wrappers
@@ -40,15 +39,15 @@ def registered_threshold(source: Source) -> float | None:
         return None
     around = [wrapper for wrapper in around if type(wrapper) is not wrappers.TimeLimit]
     if source.vector_env:
-        with contextlib.closing(source.new_vector(1)) as envs:
-            while isinstance(envs, vector.VectorWrapper):
-                around.append(envs)  # type: ignore[arg-type]
-                envs = envs.env
+        envs = source.vector_example
+        while isinstance(envs, vector.VectorWrapper):
+            around.append(envs)  # type: ignore[arg-type]
+            envs = envs.env
     neutral = [kind.step for kind in _NEUTRAL]  # type: ignore[attr-defined]
     return spec.reward_threshold * 1.0 if all(type(w).step in neutral for w in around) else None
 
 
-def _same(a: Any, b: Any) -> bool:
+def _same(a: object, b: object) -> bool:
     plain = isinstance(a, int | float) and isinstance(b, int | float)
     return a == b if plain else a is b or data_equivalence(a, b, exact=True)
 

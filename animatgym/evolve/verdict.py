@@ -14,8 +14,10 @@ from animatgym.fused import bare
 
 #: The share of trials that must succeed, in a task with no threshold.
 GOAL = 0.99
-#: The trials of one test, in a kernel env and in any other.
+#: The trials of the first test, in a kernel env and in any other.
 KERNEL_TRIALS, PYTHON_TRIALS = 4096, 128
+#: The second has at least this many. They double each time that it is failed, up to so many times.
+SECOND_TRIALS, DOUBLINGS = 1024, 3
 #: The seeds on which a deterministic task must give the same episode.
 REPEATS = 4
 
@@ -35,6 +37,8 @@ class Judge:
         self.goal = GOAL
         #: What it has spent, which also says which trials are fresh.
         self.evaluations = 0
+        #: How many genomes have failed the second test.
+        self.rejections = 0
 
     def set_goal(self, goal: float) -> None:
         if self.task.threshold is not None or self.task.deterministic:
@@ -74,10 +78,15 @@ class Judge:
                     "differ with the seed: set deterministic=False"
                 )
             return self.passes(trials)
-        return all(self._test(genome) for _ in range(1 if passed >= self.trials else 2))
+        if passed < self.trials and not self._test(genome, self.trials):
+            return False
+        size = max(self.trials, SECOND_TRIALS) * 2 ** min(self.rejections, DOUBLINGS)
+        solved = self._test(genome, size)
+        self.rejections += not solved
+        return solved
 
-    def _test(self, genome: Genome) -> bool:
-        whole, done = -(-self.trials // self.task.trials), 0
+    def _test(self, genome: Genome, size: int) -> bool:
+        whole, done = -(-size // self.task.trials), 0
         returns, succeeded = np.zeros((1, 0)), np.zeros((1, 0), bool)
         for total in sorted({-(-whole // share) for share in (64, 8, 2, 1)}):
             more = self._fresh(genome, total - done)

@@ -17,7 +17,7 @@ _FIELDS = {"suite": str, "setting": str, "name": str, "seed": int, "settings": d
 #: What the rows of one table must share.
 _COMMON = ("task", "unseen", "evaluations", "again", "again_evaluations")
 
-Run = dict[str, Any]
+StoredRun = dict[str, Any]
 
 
 @dataclasses.dataclass
@@ -28,8 +28,8 @@ class Row:
     name: str
     planned: int = 0
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
-    runs: dict[int, Run] = dataclasses.field(default_factory=dict)
-    failures: dict[int, Run] = dataclasses.field(default_factory=dict)
+    runs: dict[int, StoredRun] = dataclasses.field(default_factory=dict)
+    failures: dict[int, StoredRun] = dataclasses.field(default_factory=dict)
 
 
 class Folder:
@@ -98,10 +98,14 @@ class Folder:
 def _unlike(theirs: dict[str, Any], ours: dict[str, Any]) -> str | None:
     """What keeps two rows out of one table."""
     shared = [key for key in _COMMON if key in ours and key in theirs]
+    code = [settings.get("sources", {}) for settings in (theirs, ours)]
+    for part in ("env", "make", "fitness"):
+        if part in code[0] and part in code[1] and code[0][part] != code[1][part]:
+            return f"the code of the {part.replace('make', 'env')} has changed"
     return difference(*({k: s[k] for k in (*shared, "version") if k in s} for s in (theirs, ours)))
 
 
-def _read(path: Path, field: str, kind: type) -> Run:
+def _read(path: Path, field: str, kind: type) -> StoredRun:
     try:
         run = files.read(path, "run")
         for name, expected in {**_FIELDS, field: kind}.items():

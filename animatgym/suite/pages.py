@@ -122,7 +122,7 @@ def to_markdown(title: str, blocks: Sequence[Block]) -> str:
 def to_csv(records: Sequence[dict[str, Any]]) -> str:
     """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
 
-    def cell(value: Any) -> Any:
+    def cell(value: object) -> Any:
         formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
         return f"'{value}" if formula else value
 

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Generator, Sequence
+from collections.abc import Collection, Generator, Sequence
 from typing import Any
 
 from animatgym.evolve import modules
 from animatgym.processes import Pool
 from animatgym.suite.run import one_line, run
 
-Job = tuple[bytes, int]
+PackedRun = tuple[bytes, int]
 Outcomes = Generator[tuple[int, dict[str, Any]], None, None]
 
 
-def local(jobs: Sequence[Job], workers: int) -> Outcomes:
-    snapshot = modules.snapshot()  # which never leaves this machine
+def local(jobs: Sequence[PackedRun], workers: int, env_modules: Collection[str]) -> Outcomes:
+    snapshot = modules.snapshot(env_modules)  # which never leaves this machine
     sent = [(*job, snapshot) for job in jobs]
     with (
         contextlib.closing(Pool()) as pool,
@@ -26,7 +26,7 @@ def local(jobs: Sequence[Job], workers: int) -> Outcomes:
             yield index, {"error": one_line(error)} if error else future.result()
 
 
-def cluster(jobs: Sequence[Job], address: str) -> Outcomes:
+def cluster(jobs: Sequence[PackedRun], address: str) -> Outcomes:
     """Results come back over the network. Dask gives a lost worker's runs to another."""
     try:
         import distributed

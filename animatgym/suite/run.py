@@ -18,9 +18,9 @@ import gymnasium as gym
 import numpy as np
 
 from animatgym import files
-from animatgym.controllers.base import Encoding, Genome
+from animatgym.controllers.base import Encoding, Genome, Trials
 from animatgym.episodes import step_by_step
-from animatgym.evolve import behaviour, modules
+from animatgym.evolve import behaviour, modules, witness
 from animatgym.evolve.budget import Spending
 from animatgym.evolve.choice import METHODS, default_method
 from animatgym.evolve.description import of_own_code
@@ -30,7 +30,7 @@ from animatgym.evolve.method import Method
 from animatgym.evolve.modules import adopt_registry, registered
 from animatgym.evolve.named import get_task
 from animatgym.evolve.tasks import Task
-from animatgym.suite.settings import describe, difference, versions
+from animatgym.suite.settings import describe, difference, sources, versions
 from animatgym.suite.study import BASELINES, Condition
 
 #: A best genome that takes more characters than this is not kept. Its seed gives it again.
@@ -52,7 +52,7 @@ def pack(condition: Condition, settings: dict[str, Any] | None = None) -> bytes:
         raise ValueError(f"{condition.name!r} cannot be sent to a worker: {error}") from error
 
 
-def _unpack(packed: bytes, snapshot: Any) -> Condition:
+def _unpack(packed: bytes, snapshot: tuple[modules.Snapshot, modules.Snapshot] | None) -> Condition:
     condition, expected, specs = cloudpickle.loads(packed)
     adopt_registry(specs, lambda: get_task(condition.task).example)
     if snapshot and not modules.adopt(*snapshot):
@@ -63,7 +63,9 @@ def _unpack(packed: bytes, snapshot: Any) -> Condition:
     return condition
 
 
-def run(packed: bytes, seed: int, snapshot: Any = None) -> dict[str, Any]:
+def run(
+    packed: bytes, seed: int, snapshot: tuple[modules.Snapshot, modules.Snapshot] | None = None
+) -> dict[str, Any]:
     """`result`, which the seed fixes, with `seconds` and `versions`; or else `error`.
 
     `snapshot` is that of the caller's modules.
@@ -71,13 +73,23 @@ def run(packed: bytes, seed: int, snapshot: Any = None) -> dict[str, Any]:
     try:
         condition = _unpack(packed, snapshot)
         start = time.thread_time()
-        result = files.as_data(_result(condition, seed))
-        outcome = {"result": result, "seconds": round(time.thread_time() - start, 3)}
-        if condition.method not in BASELINES and (code := of_own_code(condition.make_encoding())):
-            outcome["controller_behaviour"] = code
+        result, best = _result(condition, seed)
+        outcome = {"result": files.as_data(result), "seconds": round(time.thread_time() - start, 3)}
+        if best is not None:
+            outcome |= _evidence(condition, best)
         return outcome | {"versions": versions()}
     except Exception as error:
         return {"error": one_line(error), "traceback": traceback.format_exc()}
+
+
+def _evidence(condition: Condition, best: Genome) -> dict[str, Any]:
+    """What will show a later change to the user's own env or encoding."""
+    task, encoding = get_task(condition.task), condition.make_encoding()
+    code = of_own_code(encoding)
+    if task.source.fixed and code is None:
+        return {}
+    taken = witness.take(task, encoding, best)
+    return {"controller_behaviour": code} | ({"witness": taken} if files.is_data(taken) else {})
 
 
 def changed_since(condition: Condition, runs: Collection[dict[str, Any]]) -> str | None:
@@ -89,11 +101,24 @@ def changed_since(condition: Condition, runs: Collection[dict[str, Any]]) -> str
     for stored in runs:
         if not behaviour.close(stored.get("controller_behaviour", code), code):
             return "the controller's behaviour on fixed inputs has changed"
-    # A good genome reaches parts of the env that random actions never do.
-    results = [r["result"] for r in runs if {"genome", "unseen_return"} <= r["result"].keys()]
+    seeded = behaviour.UNREPEATABLE not in (
+        code,
+        *(r["settings"]["task"].get("behaviour") for r in runs),
+    )
+    ranked = sorted(runs, key=lambda stored: -stored["result"].get("unseen_return", 0))
+    for taken in [stored["witness"] for stored in ranked if "witness" in stored][:5]:
+        if seeded and not witness.holds(task, encoding, taken):
+            return "a stored genome now gets other returns"
+    # Format version 1 has no witness, but checksums of whole texts, and perhaps a small genome.
+    texts = sources(condition, as_text=True)
+    for part, checksum in ranked[0]["settings"].get("texts", {}).items():
+        if texts.get(part, checksum) != checksum:
+            return f"the source of its {part} has changed"
+    old = (stored["result"] for stored in ranked if stored["version"] == 1)
+    results = [result for result in old if {"genome", "unseen_return"} <= result.keys()]
     if not results or (task.source.fixed and code is None):
         return None
-    best = max(results, key=lambda result: result["unseen_return"])
+    best = results[0]
     genome = encoding.from_data(best["genome"])
 
     def again() -> float:
@@ -110,15 +135,18 @@ def one_line(error: BaseException) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split())[:500]
 
 
-def _result(condition: Condition, seed: int) -> dict[str, Any]:
+def _result(condition: Condition, seed: int) -> tuple[dict[str, Any], Genome]:
+    """With the best genome, if a method has evolved one for it."""
     task = get_task(condition.task)
     if condition.method in BASELINES:
-        return _baseline(task, condition.method, seed, condition.unseen)
+        return _baseline(task, condition.method, seed, condition.unseen), None
     encoding = condition.make_encoding()
     if condition.method == "feed":
         from animatgym.suite.feed import feed_run  # it loads brian2 and neat
 
-        return feed_run(seed, condition.evaluations // CELLS, task, encoding, condition.unseen)
+        return feed_run(
+            seed, condition.evaluations // CELLS, task, encoding, condition.unseen
+        ), None
 
     def outcome(task: Task, method: Method, budget: int) -> tuple[dict[str, Any], Genome]:
         last = Spending(method, budget).finish()
@@ -145,7 +173,7 @@ def _result(condition: Condition, seed: int) -> dict[str, Any]:
         genome = files.as_data(encoding.to_data(best))
         if len(json.dumps(genome, separators=(",", ":"))) <= MAX_GENOME:
             result["genome"] = genome
-    return result
+    return result, best
 
 
 def _unseen(task: Task, encoding: Encoding, genome: Genome, trials: int) -> dict[str, Any]:
@@ -154,7 +182,7 @@ def _unseen(task: Task, encoding: Encoding, genome: Genome, trials: int) -> dict
     return {**_scores(task, played), "nodes": int(played.nodes[0])}
 
 
-def _scores(task: Task, played: Any) -> dict[str, Any]:
+def _scores(task: Task, played: Trials) -> dict[str, Any]:
     late = {"reports_success": True} if played.successes.any() and not task.has_success else {}
     return late | {
         "unseen_success": round(float(successes(task, played).mean()), 6),
@@ -169,7 +197,7 @@ def _baseline(task: Task, kind: str, seed: int, trials: int) -> dict[str, Any]:
     def scores(choose: Callable[[], Any], seeds: range) -> dict[str, float]:
         return _scores(task, step_by_step(task.source, lambda observation: choose(), seeds))
 
-    def holding(action: Any, seeds: range) -> dict[str, float]:
+    def holding(action: object, seeds: range) -> dict[str, float]:
         return scores(lambda: action, seeds)
 
     if kind == "random":

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from animatgym import checks, files
+from animatgym.evolve.modules import defining
+from animatgym.evolve.named import get_task
 from animatgym.evolve.workers import count
 from animatgym.suite import pools
-from animatgym.suite.folder import Folder, Row, Run
+from animatgym.suite.folder import Folder, Row, StoredRun
 from animatgym.suite.run import changed_since, pack
 from animatgym.suite.settings import describe, sources
 from animatgym.suite.studies import get_study
@@ -65,9 +67,10 @@ def bench(
         folder.description = folder.description or study.description
         todo, total = _plan(folder, study, described, runs)
         folder.write_plan()
+        own = set().union(*(defining(get_task(c.task).source) for c in study.conditions))
         jobs = [(packed, seed) for seed, _, packed in todo]
         outcomes = (
-            pools.local(jobs, workers) if scheduler is None else pools.cluster(jobs, scheduler)
+            pools.local(jobs, workers, own) if scheduler is None else pools.cluster(jobs, scheduler)
         )
         return _collect(folder, todo, outcomes, total, progress)
 
@@ -101,7 +104,7 @@ def _plan(
     return sorted(todo, key=lambda job: job[0]), total
 
 
-def _was_grid(run: Run) -> bool:
+def _was_grid(run: StoredRun) -> bool:
     """In format version 1, "grid" meant the paper's rule, and a row goes on as it was begun."""
     return bool(run["version"] == 1 and run["settings"]["method"] == "paper-grid")
 

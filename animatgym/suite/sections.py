@@ -86,6 +86,12 @@ def settings(groups: Sequence[Group]) -> Iterator[Block]:
             f"The {first['unseen']:,} trials that are called unseen repeat about {distinct:,} "
             "episodes, which evolution can have met too."
         )
+    for group in evolved:
+        if group.evolved and (most := group.column("evaluations").max()) > group.budget:
+            yield (
+                f"The first generation of {group.name} took up to {most:,.0f} evaluations, which "
+                "is over the cap. So its unseen scores are not to be compared with the others."
+            )
     if any(group.method == "default" and group.settings.get("begun") == 1 for group in evolved):
         yield "Some runs are from version 0.1, which decided success on validation trials alone."
     task = {

@@ -45,7 +45,7 @@ def describe(condition: Condition) -> dict[str, Any]:
 def from_version_1(settings: dict[str, Any]) -> dict[str, Any]:
     """Its grid GA always had the paper's rule, and its checksums counted comments too."""
     method = "paper-grid" if settings.get("method") == "grid" else settings.get("method")
-    kept = {name: value for name, value in settings.items() if name != "sources"}
+    kept = {{"sources": "texts"}.get(name, name): value for name, value in settings.items()}
     if "has_success" in (task := dict(kept.get("task", {}))):  # which overlooked `is_success`
         task["shows_success"] = task.pop("has_success")
         kept["task"] = task
@@ -63,7 +63,7 @@ def difference(old: dict[str, Any], new: dict[str, Any]) -> str | None:
 _ALWAYS_RECORDED = "options", "time_limit", "wrappers", "threshold"
 
 
-def _recorded_by_both(settings: Any, other: Any, of_task: bool = False) -> Any:
+def _recorded_by_both(settings: object, other: object, of_task: bool = False) -> Any:
     if not (isinstance(settings, dict) and isinstance(other, dict)):
         return settings
     kept = {}
@@ -75,7 +75,7 @@ def _recorded_by_both(settings: Any, other: Any, of_task: bool = False) -> Any:
     return kept
 
 
-def sources(condition: Condition) -> dict[str, str]:
+def sources(condition: Condition, *, as_text: bool = False) -> dict[str, str]:
     """Checksums of the user's own classes and functions, so that an edit counts as a change."""
     task = get_task(condition.task)
     parts: dict[str, Any] = {
@@ -91,7 +91,8 @@ def sources(condition: Condition) -> dict[str, str]:
         package = str(getattr(part, "__module__", "")).partition(".")[0]
         if callable(part) and package not in ("animatgym", "gymnasium"):
             with contextlib.suppress(OSError, TypeError):  # typed at a prompt: there is no source
-                sums[name] = f"{zlib.crc32(_code(part).encode()):08x}"
+                text = inspect.getsource(part) if as_text else _code(part)
+                sums[name] = f"{zlib.crc32(text.encode()):08x}"
     return sums
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from animatgym import checks, files
+from animatgym import checks, files, plugins
 from animatgym.controllers.gasnet import VARIANTS
 from animatgym.evolve.description import env_options
 from animatgym.evolve.grid import CAP, CELLS
@@ -18,18 +19,9 @@ from animatgym.suite.folder import Folder
 from animatgym.suite.settings import describe
 from animatgym.suite.study import Condition, Study
 
-SUITES = {
-    "gasnets": "The thirteen GasNet variants on the gantry, by the paper's GA.",
-    "timescales": "Evolved gnet and nchem networks, evolved again at other time scales.",
-    "patterns": "The four patterns, for four GasNet variants, the CTRNN and CiTRuS.",
-    "memory": "The delayed response, at growing delays.",
-    "sensitivity": "gnet, nchem and AddMod at other speeds, mutation widths and levels of noise.",
-    "sensitivity-confirm": "The two settings of sensitivity that most favour gas, on fresh seeds.",
-    "methods": "The default method beside the paper's GA, at the same budget.",
-    "retina": "Five controllers on the gantry with 32 fixed pixels, by the default method.",
-    "bib": "Brain in a Box on the feed plane, by NEAT.",
-    "quick": "Every task and every controller, briefly, to check an installation.",
-}
+#: What each built-in suite runs, by name. `_suite` fills it.
+SUITES: dict[str, str] = {}
+_makers: dict[str, Callable[[Path], Study]] = {}
 
 PATTERNS = [name for name in TASKS if name.startswith("pattern")]
 _OTHERS = {"CTRNN": "ctrnn", "CiTRuS": "citrus", "VariableCiTRuS": "variable-citrus"}
@@ -38,18 +30,39 @@ _FIVE = ("gnet", "nchem", *_OTHERS)
 CONFIRMED_SETTINGS = 2
 
 
+Conditions = Callable[[Path], list[Condition]]
+
+
+def _suite(name: str, description: str, **fields: int) -> Callable[[Conditions], Conditions]:
+    """Makes a built-in suite of a function that lists its conditions, given the results' folder."""
+
+    def register(conditions: Conditions) -> Conditions:
+        SUITES[name] = description
+        _makers[name] = lambda out: Study(name, conditions(out), description=description, **fields)
+        return conditions
+
+    return register
+
+
 def get_study(name: str, out: files.StrPath = ".") -> Study:
-    """A built-in suite. `sensitivity-confirm` depends on the results in `out`."""
-    name = checks.one_of("suite", name, SUITES)
-    if name == "sensitivity-confirm":
-        conditions, runs, first_seed = _confirm(Path(out)), 20, 1_000_000
-    else:
-        make, runs, first_seed = _STUDIES[name]
-        conditions = make()
-    return Study(name, conditions, runs=runs, first_seed=first_seed, description=SUITES[name])
+    """A study by name.
+
+    Args:
+        name: one of `SUITES`; or `module:Name`, for a Study or a function that returns one.
+        out: where results go. `sensitivity-confirm` depends on those of `sensitivity` there.
+    """
+    if ":" not in name:
+        return _makers[checks.one_of("suite", name, SUITES)](Path(out))
+    found = plugins.find(name)
+    study = found() if inspect.isfunction(found) else found
+    if not isinstance(study, Study):
+        raise ValueError(
+            f"{name} must be a Study, or a function that returns one, not {study!r:.80}"
+        )
+    return study
 
 
-def _varied(task: str, **options: Any) -> Task:
+def _varied(task: str, **options: object) -> Task:
     return dataclasses.replace(TASKS[task], env_options=options)
 
 
@@ -78,24 +91,23 @@ def _baselines(task: Task | str, setting: str = "") -> list[Condition]:
     ]
 
 
-def _quick() -> list[Condition]:
-    # Each pair of env and controller is compiled once, which is most of a first run's time.
-    budget = 200 * CELLS
-    return [
-        *_rows(["gnet", "nchem"], "gantry", evaluations=budget),
-        *_rows(["CTRNN"], "gantry-retina", evaluations=budget),
-        Condition("MLP", "gantry-retina", "mlp", evaluations=budget),
-        *(c for task in PATTERNS for c in _rows(["gnet", "CiTRuS"], task, evaluations=budget)),
-        *_rows(["VariableCiTRuS"], "delayed-response", evaluations=budget),
-        Condition("BIB", "feed", method="default", evaluations=2 * CELLS, unseen=32, runs=1),
-    ]
-
-
-def _gasnets() -> list[Condition]:
+@_suite(
+    "gasnets",
+    "The thirteen GasNet variants on the gantry, by the paper's GA.",
+    runs=40,
+    first_seed=2000,
+)
+def _gasnets(out: Path) -> list[Condition]:
     return [*_paper_rows(VARIANTS, "gantry", evaluations=CAP * CELLS), *_baselines("gantry")]
 
 
-def _timescales() -> list[Condition]:
+@_suite(
+    "timescales",
+    "Evolved gnet and nchem networks, evolved again at other time scales.",
+    runs=20,
+    first_seed=3000,
+)
+def _timescales(out: Path) -> list[Condition]:
     speeds = {"double speed": _gantry_at(2), "quarter speed": _gantry_at(1 / 4)}
     periods = {f"{a}:{b}": _varied("pattern-10-4", ones=a, zeros=b) for a, b in ((5, 2), (20, 8))}
     return [
@@ -106,7 +118,13 @@ def _timescales() -> list[Condition]:
     ]
 
 
-def _patterns() -> list[Condition]:
+@_suite(
+    "patterns",
+    "The four patterns, for four GasNet variants, the CTRNN and CiTRuS.",
+    runs=20,
+    first_seed=4000,
+)
+def _patterns(out: Path) -> list[Condition]:
     names = ("gnet", "nchem", "AddMod", "nonspatial", "CTRNN", "CiTRuS")
     return [
         condition
@@ -115,7 +133,8 @@ def _patterns() -> list[Condition]:
     ]
 
 
-def _memory() -> list[Condition]:
+@_suite("memory", "The delayed response, at growing delays.", runs=20, first_seed=5000)
+def _memory(out: Path) -> list[Condition]:
     shortest, longest = env_options(TASKS["delayed-response"])["delay"]
     conditions = []
     for factor in (0.2, 1, 10, 100):
@@ -127,7 +146,13 @@ def _memory() -> list[Condition]:
     return conditions
 
 
-def _sensitivity() -> list[Condition]:
+@_suite(
+    "sensitivity",
+    "gnet, nchem and AddMod at other speeds, mutation widths and levels of noise.",
+    runs=10,
+    first_seed=6000,
+)
+def _sensitivity(out: Path) -> list[Condition]:
     """One factor at a time. At each of the three levels of noise, a wall can outshine a shape."""
     gantry = TASKS["gantry"]
     width = gantry.encoding("gasnet").options["mutation_width"]
@@ -152,6 +177,12 @@ def _sensitivity() -> list[Condition]:
     return conditions
 
 
+@_suite(
+    "sensitivity-confirm",
+    "The two settings of sensitivity that most favour gas, on fresh seeds.",
+    runs=20,
+    first_seed=1_000_000,
+)
 def _confirm(out: Path) -> list[Condition]:
     """The settings where gnet most often has a higher unseen return than nchem, over all pairs of
     the planned runs. A tie goes to the earlier setting."""
@@ -175,7 +206,13 @@ def _confirm(out: Path) -> list[Condition]:
     return [c for c in pair if c.setting in ranked[:CONFIRMED_SETTINGS]]
 
 
-def _methods() -> list[Condition]:
+@_suite(
+    "methods",
+    "The default method beside the paper's GA, at the same budget.",
+    runs=10,
+    first_seed=1000,
+)
+def _methods(out: Path) -> list[Condition]:
     budgets = {"gantry": 2_000_000, "gantry-retina": 300_000}
     budgets |= dict.fromkeys([*PATTERNS, "delayed-response"], 100_000)
     conditions = []
@@ -187,24 +224,36 @@ def _methods() -> list[Condition]:
     return conditions
 
 
-def _retina() -> list[Condition]:
+@_suite(
+    "retina",
+    "Five controllers on the gantry with 32 fixed pixels, by the default method.",
+    runs=20,
+    first_seed=7000,
+)
+def _retina(out: Path) -> list[Condition]:
     rows = _rows(_FIVE, "gantry-retina", method="default", evaluations=60_000)
     return [*rows, *_baselines("gantry-retina")]
 
 
-def _bib() -> list[Condition]:
+@_suite("bib", "Brain in a Box on the feed plane, by NEAT.", runs=10, first_seed=0)
+def _bib(out: Path) -> list[Condition]:
     return [Condition("BIB", "feed", method="feed", evaluations=50 * CELLS, unseen=200)]
 
 
-#: The conditions, the runs of each, and the first seed.
-_STUDIES: dict[str, tuple[Callable[[], list[Condition]], int, int]] = {
-    "quick": (_quick, 3, 0),
-    "gasnets": (_gasnets, 40, 2000),
-    "timescales": (_timescales, 20, 3000),
-    "patterns": (_patterns, 20, 4000),
-    "memory": (_memory, 20, 5000),
-    "sensitivity": (_sensitivity, 10, 6000),
-    "methods": (_methods, 10, 1000),
-    "retina": (_retina, 20, 7000),
-    "bib": (_bib, 10, 0),
-}
+@_suite(
+    "quick",
+    "Every task and every controller, briefly, to check an installation.",
+    runs=3,
+    first_seed=0,
+)
+def _quick(out: Path) -> list[Condition]:
+    # Each pair of env and controller is compiled once, which is most of a first run's time.
+    budget = 200 * CELLS
+    return [
+        *_rows(["gnet", "nchem"], "gantry", evaluations=budget),
+        *_rows(["CTRNN"], "gantry-retina", evaluations=budget),
+        Condition("MLP", "gantry-retina", "mlp", evaluations=budget),
+        *(c for task in PATTERNS for c in _rows(["gnet", "CiTRuS"], task, evaluations=budget)),
+        *_rows(["VariableCiTRuS"], "delayed-response", evaluations=budget),
+        Condition("BIB", "feed", method="default", evaluations=2 * CELLS, unseen=32, runs=1),
+    ]

@@ -18,10 +18,10 @@ from animatgym.fixed import Frozen
 MAX_RUNS = 100_000
 BASELINES = ("random", "constant")
 GRIDS = ("grid", "paper-grid")
-METHODS = ("grid", "paper-grid", "default", "feed", *BASELINES)
+PROTOCOLS = ("grid", "paper-grid", "default", "feed", *BASELINES)
 
 
-def _check_label(what: str, label: Any) -> None:
+def _check_label(what: str, label: object) -> None:
     if not (isinstance(label, str) and 0 < len(label) <= 200 and label.isprintable()):
         raise ValueError(f"{what} must be one line of 1 to 200 characters, not {label!r:.50}")
 
@@ -60,7 +60,7 @@ class Condition:
         for label in (self.setting, *self.again):
             _check_label("a setting", label)
         own = vars(self)
-        own["method"] = checks.one_of("method", self.method, METHODS)
+        own["method"] = checks.one_of("method", self.method, PROTOCOLS)
         for name in ("evaluations", "again_evaluations"):
             own[name] = checks.whole(name, own[name], CELLS, 10**12)
         own["unseen"] = checks.whole("unseen", self.unseen, 1, MAX_TRIALS)
@@ -113,7 +113,7 @@ class Study:
         return 1 if condition.method in BASELINES else runs or condition.runs or self.runs
 
     def for_controller(
-        self, name: str, encoding: str | Callable[..., Encoding], **options: Any
+        self, name: str, encoding: str | Callable[..., Encoding], **options: object
     ) -> Study:
         """This study for one other controller, which gets a row in each of its tables.
 

@@ -16,7 +16,7 @@ from animatgym import checks
 from animatgym.controllers.bib import CPPN, INTERNEURON, MOTOR, OUTPUTS, SENSOR, Cones
 from animatgym.controllers.bib import BIBController as Policy
 from animatgym.views import traces
-from animatgym.views.episode import Episode, Panel, Update, still
+from animatgym.views.episode import Panel, Recording, Update, still
 from animatgym.views.generic import spaced
 from animatgym.views.style import (
     BLUE,
@@ -118,12 +118,12 @@ def network(part: FigureBase, policy: Policy) -> None:
     legend(ax, keys)
 
 
-def _anatomy(part: FigureBase, episode: Episode) -> Update:
+def _anatomy(part: FigureBase, episode: Recording) -> Update:
     network(part, episode.policy)
     return still
 
 
-def _raster(part: FigureBase, episode: Episode) -> Update:
+def _raster(part: FigureBase, episode: Recording) -> Update:
     policy, ax = episode.policy, part.add_subplot()
     spikes, kinds = policy.spikes(episode.brain[:-1]), policy.anatomy.kinds
     order = np.concatenate([np.flatnonzero(kinds == kind) for kind in KINDS])
@@ -177,7 +177,7 @@ def _slices(part: FigureBase, cppn: CPPN, outputs: Sequence[str], heights: Seque
     )
 
 
-def _cppn(part: FigureBase, episode: Episode) -> Update:
+def _cppn(part: FigureBase, episode: Recording) -> Update:
     _slices(part, episode.policy.genome, OUTPUTS, (1, 0, -1))
     return still
 

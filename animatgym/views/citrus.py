@@ -15,7 +15,7 @@ from matplotlib.figure import FigureBase
 
 from animatgym.controllers.citrus import CiTRuSController, Link
 from animatgym.views import graphs, traces
-from animatgym.views.episode import Episode, Panel, Update
+from animatgym.views.episode import Panel, Recording, Update
 from animatgym.views.gif import Overlay
 from animatgym.views.style import GREY, INK, PALE, SKY, key, legend, some_of
 
@@ -143,12 +143,12 @@ def network(part: FigureBase, policy: CiTRuSController) -> None:
     _graphs(part, policy, shaded=False)
 
 
-def _running(part: FigureBase, episode: Episode) -> Update:
+def _running(part: FigureBase, episode: Recording) -> Update:
     update = _graphs(part, episode.policy, shaded=True)
     return lambda moment: update(*episode.brain[moment])
 
 
-def _traces(part: FigureBase, episode: Episode) -> Update:
+def _traces(part: FigureBase, episode: Recording) -> Update:
     policy, values = episode.policy, np.array(episode.brain)[:, :, :MAX_TRACES]
     values[0, 1] = np.nan  # there is no g before the first step
     motors, shown = policy.encoding.actions.size, values.shape[2]

@@ -13,13 +13,14 @@ from matplotlib.figure import FigureBase
 
 from animatgym.episodes import loop
 from animatgym.episodes.copies import Copies
+from animatgym.episodes.players import Policy
 from animatgym.episodes.source import Given
 
 MAX_FRAMES = 256
 
 
 @dataclass
-class Episode:
+class Recording:
     """Lists by moment have an entry for the start, and then one after each step."""
 
     env: gym.Env
@@ -50,7 +51,7 @@ Update = Callable[[int], Sequence[Artist]]
 class Panel(NamedTuple):
     """`draw` fills a part of a figure. The size is in inches."""
 
-    draw: Callable[[FigureBase, Episode], Update]
+    draw: Callable[[FigureBase, Recording], Update]
     width: float
     height: float
 
@@ -68,9 +69,9 @@ class Probes(NamedTuple):
     frame: Callable[[], Any]
 
 
-def record(env: gym.Env, policy: Any, seed: int, steps: int, probes: Probes) -> Episode:
+def record(env: gym.Env, policy: Policy, seed: int, steps: int, probes: Probes) -> Recording:
     """Play at most `steps` steps of the episode that `rollout` plays for this seed."""
-    episode, stride = Episode(env, policy), 1
+    episode, stride = Recording(env, policy), 1
     world = Copies(Given(env), env, 1, (), batched=False, repeats=False)
     for moment, (observation, action) in enumerate(loop.steps(world, policy, [seed])):
         if moment:

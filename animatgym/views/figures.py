@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 from matplotlib.figure import Figure, FigureBase
+from matplotlib.text import Text
 
 from animatgym import checks, files
 from animatgym.controllers import Controller, Encoding
@@ -21,11 +22,11 @@ from animatgym.controllers.gasnet import GasNetController
 from animatgym.envs.feed import FeedGrid
 from animatgym.envs.gantry import Gantry
 from animatgym.envs.pattern import Pattern
-from animatgym.episodes.players import Function, Model, as_policy, check_policy
+from animatgym.episodes.players import AnyPolicy, Function, Model, Policy, as_policy, check_policy
 from animatgym.evolve import Task, get_task
 from animatgym.evolve.named import task_of
 from animatgym.views import bib, citrus, gasnet, generic, gif, worlds
-from animatgym.views.episode import MAX_FRAMES, Episode, Panel, Probes, Update, record
+from animatgym.views.episode import MAX_FRAMES, Panel, Probes, Recording, Update, record
 from animatgym.views.style import blank, styled
 
 STEPS, MAX_STEPS = 2000, 100_000
@@ -33,19 +34,19 @@ WIDTH, HEADING = 9.6, 0.35  # inches
 PNG_DPI = 200
 
 Where = Task | str | gym.Env | None
-Row = Sequence[Panel]
+Strip = Sequence[Panel]
 
 
 class _World(NamedTuple):
     probe: Callable[[Any], Any]
-    row: Row
+    row: Strip
     frame: Callable[[], Any] = lambda: None
 
 
 class _Brain(NamedTuple):
     probe: Callable[[Any], Any]
-    rows: Sequence[Row]  # the network's panel comes first
-    activity: Row
+    rows: Sequence[Strip]  # the network's panel comes first
+    activity: Strip
     network: Callable[[FigureBase, Any], None] | None = None
     steps: int = STEPS
 
@@ -64,7 +65,7 @@ def _world(env: gym.Env) -> _World:
     return plain._replace(frame=lambda: generic.render(env))
 
 
-def _brain(policy: Any) -> _Brain:
+def _brain(policy: Policy) -> _Brain:
     if isinstance(policy, GasNetController):
         rows = [[gasnet.NETWORK, *gasnet.ACTIVITY]]
         return _Brain(lambda _: gasnet.probe(policy), rows, gasnet.ACTIVITY, gasnet.network)
@@ -78,7 +79,7 @@ def _brain(policy: Any) -> _Brain:
 
 
 @contextlib.contextmanager
-def _opened(policy: Any, task: Where) -> Iterator[tuple[gym.Env, str]]:
+def _opened(policy: Policy, task: Where) -> Iterator[tuple[gym.Env, str]]:
     """The env, able to render if it can be made so, and its name."""
     if task is None:
         if not isinstance(policy, Controller) or policy.task is None:
@@ -107,10 +108,12 @@ class Scene(NamedTuple):
 
     figure: Figure
     update: Update
-    episode: Episode
+    episode: Recording
 
 
-def scene(policy: Any, task: Where, seed: int, steps: int | None, only: str | None = None) -> Scene:
+def scene(
+    policy: AnyPolicy, task: Where, seed: int, steps: int | None, only: str | None = None
+) -> Scene:
     """Play an episode and draw it: all of it, or `only` the "world" or the "activity"."""
     policy = as_policy(policy)
     brain, seed = _brain(policy), checks.whole("seed", seed, 0, 2**64 - 1)
@@ -131,7 +134,7 @@ def scene(policy: Any, task: Where, seed: int, steps: int | None, only: str | No
         return _draw(episode, rows[only], None if only else _heading(episode, name, seed))
 
 
-def _heading(episode: Episode, task: str, seed: int) -> str:
+def _heading(episode: Recording, task: str, seed: int) -> str:
     encoding = getattr(episode.policy, "encoding", None)
     name = (
         episode.policy.name
@@ -140,15 +143,13 @@ def _heading(episode: Episode, task: str, seed: int) -> str:
     )
     if isinstance(encoding, Encoding):
         variant = encoding.options.get("variant")
-        name = type(getattr(encoding, "inner", encoding)).__name__ + (
-            f" ({variant})" if variant else ""
-        )
+        name = type(encoding).__name__ + (f" ({variant})" if variant else "")
     who = textwrap.shorten(f"{name:.40} on {task:.40}", 60, placeholder="\N{HORIZONTAL ELLIPSIS}")
     end = ", success" if episode.success else "" if episode.ended else " so far"
     return f"{who}, seed {seed}: return {round(sum(episode.rewards), 3):g}{end}"
 
 
-def _draw(episode: Episode, rows: Sequence[Row], heading: str | None) -> Scene:
+def _draw(episode: Recording, rows: Sequence[Strip], heading: str | None) -> Scene:
     heights = [max(panel.height for panel in row) for row in rows]
     width = WIDTH if heading else sum(panel.width for panel in rows[0])
     figure = blank(width, sum(heights) + (HEADING if heading else 0))
@@ -169,14 +170,14 @@ def _draw(episode: Episode, rows: Sequence[Row], heading: str | None) -> Scene:
     return Scene(figure, update, episode)
 
 
-def _tick(clock: Any, moment: int, episode: Episode) -> list[Any]:
+def _tick(clock: Text, moment: int, episode: Recording) -> list[Any]:
     clock.set_text(f"step {moment:,} of {'' if episode.ended else 'the first '}{episode.steps:,}")
     return [clock]
 
 
 @styled()
 def show(
-    policy: Any,
+    policy: AnyPolicy,
     task: Where = None,
     out: files.StrPath = "policy.gif",
     seed: int = 0,
@@ -211,7 +212,7 @@ def show(
 
 @styled()
 def episode_figure(
-    policy: Any, task: Where = None, seed: int = 0, *, steps: int | None = None
+    policy: AnyPolicy, task: Where = None, seed: int = 0, *, steps: int | None = None
 ) -> Figure:
     """All that `show` draws, at the last step. The arguments are those of `show`."""
     return scene(policy, task, seed, steps).figure
@@ -219,7 +220,7 @@ def episode_figure(
 
 @styled()
 def world_figure(
-    policy: Any, task: Where = None, seed: int = 0, *, steps: int | None = None
+    policy: AnyPolicy, task: Where = None, seed: int = 0, *, steps: int | None = None
 ) -> Figure:
     """The env alone: the arena and the camera, the path over the feed, or a pattern and its
     target. For any other env, its own picture and the observations, actions and return."""
@@ -228,7 +229,7 @@ def world_figure(
 
 @styled()
 def activity_figure(
-    policy: Any, task: Where = None, seed: int = 0, *, steps: int | None = None
+    policy: AnyPolicy, task: Where = None, seed: int = 0, *, steps: int | None = None
 ) -> Figure:
     """The controller over time: a GasNet's outputs and gases, y and g of CiTRuS, a BIB's spikes,
     or the `memory` of any other."""
@@ -236,7 +237,7 @@ def activity_figure(
 
 
 @styled()
-def network_figure(policy: Any) -> Figure:
+def network_figure(policy: AnyPolicy) -> Figure:
     """A GasNet on its plane with every cloud at full strength, a CiTRuS graph, or a BIB in 3D."""
     brain = _brain(as_policy(policy))
     if brain.network is None:

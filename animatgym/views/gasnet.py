@@ -15,7 +15,7 @@ from matplotlib.patches import Circle, Patch
 from animatgym.controllers.gasnet import GasNetController
 from animatgym.controllers.gasnet.structure import wiring
 from animatgym.views import graphs, traces
-from animatgym.views.episode import Episode, Panel, Update
+from animatgym.views.episode import Panel, Recording, Update
 from animatgym.views.gif import Overlay
 from animatgym.views.style import GREY, INK, ORANGE, SKY, key, legend, legend_below, some_of
 
@@ -155,12 +155,12 @@ def network(part: FigureBase, policy: GasNetController) -> None:
     _plane(part, policy, running=False)(-np.ones(policy.nodes), np.ones(policy.nodes))
 
 
-def _running(part: FigureBase, episode: Episode) -> Update:
+def _running(part: FigureBase, episode: Recording) -> Update:
     update = _plane(part, episode.policy, running=True)
     return lambda moment: update(*episode.brain[moment])
 
 
-def _traces(part: FigureBase, episode: Episode) -> Update:
+def _traces(part: FigureBase, episode: Recording) -> Update:
     policy, ax = episode.policy, part.add_subplot()
     p, live = policy.parameters, wiring(policy).live
     shown = np.flatnonzero(live)[:MAX_TRACES]

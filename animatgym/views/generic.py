@@ -13,7 +13,7 @@ from matplotlib.figure import FigureBase
 from PIL import Image
 
 from animatgym.views import traces
-from animatgym.views.episode import Episode, Panel, Update
+from animatgym.views.episode import Panel, Recording, Update
 from animatgym.views.style import some_of
 
 MAX_ROWS, MAX_SIDE = 12, 400
@@ -33,7 +33,7 @@ def sample(space: gym.Space, value: Any) -> tuple[int, np.ndarray]:
     return len(numbers), numbers[spaced(len(numbers))].astype(float)
 
 
-def memory(policy: Any) -> tuple[int, np.ndarray] | None:
+def memory(policy: object) -> tuple[int, np.ndarray] | None:
     """As `sample`, for the `memory` of a controller that has one as an array of numbers."""
     values = getattr(policy, "memory", None)
     if not (isinstance(values, np.ndarray) and values.dtype.kind in "biuf" and values.size):
@@ -52,7 +52,7 @@ def render(env: gym.Env) -> np.ndarray | None:
     return np.array(image)
 
 
-def _rendered(part: FigureBase, episode: Episode) -> Update:
+def _rendered(part: FigureBase, episode: Recording) -> Update:
     ax = part.add_subplot(title="Environment")
     ax.set_axis_off()
     image = ax.imshow(episode.frames[0], interpolation="antialiased")
@@ -76,11 +76,11 @@ def _signals(part: FigureBase, title: str, samples: Sequence[Any]) -> Update:
     return traces.timeline(ax, len(samples) - 1)
 
 
-def _observations(part: FigureBase, episode: Episode) -> Update:
+def _observations(part: FigureBase, episode: Recording) -> Update:
     return _signals(part, "Observation", episode.world)
 
 
-def _actions_and_return(part: FigureBase, episode: Episode) -> Update:
+def _actions_and_return(part: FigureBase, episode: Recording) -> Update:
     samples = [sample(episode.env.action_space, action) for action in episode.actions]
     above, below = part.subfigures(2, squeeze=False, height_ratios=[3 + len(samples[0][1]), 4]).flat
     # An action is drawn at the end of its step, beside the state that it led to.
@@ -89,7 +89,7 @@ def _actions_and_return(part: FigureBase, episode: Episode) -> Update:
     return lambda moment: [*actions(moment), *earnings(moment)]
 
 
-def _memory(part: FigureBase, episode: Episode) -> Update:
+def _memory(part: FigureBase, episode: Recording) -> Update:
     return _signals(part, "The controller's memory", episode.brain)
 
 

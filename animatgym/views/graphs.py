@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.patches import FancyArrowPatch
 from matplotlib.path import Path
 from matplotlib.transforms import ScaledTranslation
@@ -36,7 +37,7 @@ def strongest(weights: np.ndarray, most: int = MAX_LINKS) -> np.ndarray:
 
 
 def link(
-    ax: Any,
+    ax: Axes,
     source: Any,
     target: Any,
     strength: float,
@@ -49,7 +50,8 @@ def link(
     itself it is a loop, on the side that the unit vector `outward` points to."""
     look = {"linewidth": 0.4 + 0.8 * abs(strength), **_SIGNS[bool(strength > 0)], **look}
     if np.array_equal(source, target):
-        inches = ax.figure.dpi_scale_trans + ScaledTranslation(source[0], source[1], ax.transData)
+        to_pixels: Any = ax.transData
+        inches = ax.figure.dpi_scale_trans + ScaledTranslation(source[0], source[1], to_pixels)
         angle = np.degrees(np.arctan2(outward[1], outward[0]))
         turn, centre = Path.arc(angle - 130, angle + 130), np.multiply(outward, radius + 3.6)
         loop = Path((centre + 4.5 * np.asarray(turn.vertices)) / 72, turn.codes)

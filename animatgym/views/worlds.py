@@ -15,14 +15,14 @@ from animatgym.controllers.gasnet.structure import wiring
 from animatgym.envs import feed, gantry_picture
 from animatgym.envs.gantry_kernels import BREADTH, FIELD_OF_VIEW, LENGTH, RADIUS, SIDE, WALL_HEIGHT
 from animatgym.views import traces
-from animatgym.views.episode import Episode, Panel, Update
+from animatgym.views.episode import Panel, Recording, Update
 from animatgym.views.gif import Overlay
 from animatgym.views.style import BLUE, GREY, INK, ORANGE, RED, SKY, key, legend, legend_below
 
 MAX_PIXEL_LABELS = 20
 
 
-def _arena(part: FigureBase, episode: Episode) -> Update:
+def _arena(part: FigureBase, episode: Recording) -> Update:
     """From above, with the shapes' wall folded flat."""
     env: Any = episode.env.unwrapped
     states = np.array([state for state, _ in episode.world])
@@ -64,7 +64,7 @@ def _arena(part: FigureBase, episode: Episode) -> Update:
     return update
 
 
-def _pixels(episode: Episode) -> dict[int, list[int]]:
+def _pixels(episode: Recording) -> dict[int, list[int]]:
     """The pixels that the policy reads, each with the live GasNet nodes that read it."""
     env: Any = episode.env.unwrapped
     policy = episode.policy
@@ -79,7 +79,7 @@ def _pixels(episode: Episode) -> dict[int, list[int]]:
     return readers
 
 
-def _camera(part: FigureBase, episode: Episode) -> Update:
+def _camera(part: FigureBase, episode: Recording) -> Update:
     ax, pixels = part.add_subplot(), _pixels(episode)
     # The camera's 16 greys. Finer ones cannot be seen, and would double the size of a GIF.
     image = ax.imshow(episode.world[0][1], colormaps["gray"].resampled(16), vmin=-8.5, vmax=263.5)
@@ -110,7 +110,7 @@ def _camera(part: FigureBase, episode: Episode) -> Update:
     return update
 
 
-def _feed(part: FigureBase, episode: Episode) -> Update:
+def _feed(part: FigureBase, episode: Recording) -> Update:
     fields, places = (np.array(column) for column in zip(*episode.world, strict=True))
     before, now = part.subplots(1, 2, sharey=True)
     for ax, title in ((before, "Feed at the start"), (now, "Feed left, and the path")):
@@ -141,12 +141,12 @@ def _feed(part: FigureBase, episode: Episode) -> Update:
     return update
 
 
-def _harvest(part: FigureBase, episode: Episode) -> Update:
+def _harvest(part: FigureBase, episode: Recording) -> Update:
     ax = part.add_subplot(ylabel="feed")
     return traces.earnings(ax, episode.rewards, "Harvest so far")
 
 
-def _pattern(part: FigureBase, episode: Episode) -> Update:
+def _pattern(part: FigureBase, episode: Recording) -> Update:
     env: Any = episode.env.unwrapped
     ax, edges = part.add_subplot(), np.arange(episode.steps + 1)
     target, output = env.target[: episode.steps], np.array(episode.world[1:], bool)

@@ -1,8 +1,11 @@
 """A trial's result depends on its genome and its seed alone."""
 
 import itertools
+import random
 import time
+import types
 from functools import partial
+from typing import ClassVar
 
 import gymnasium as gym
 import numpy as np
@@ -107,9 +110,8 @@ def test_an_env_that_cannot_exist_twice(released, rng, eager):
                 raise OSError("the port is in use")
             Exclusive.taken = True
 
-        def close(self):
-            Exclusive.taken = not released
-
+    if released:
+        Exclusive.close = lambda self: setattr(Exclusive, "taken", False)
     same_as_new_envs(ag.Task(Exclusive), rng, Toy)
     assert Exclusive.taken != released
 
@@ -198,3 +200,85 @@ def test_a_constant_that_a_kernel_env_reads_when_it_is_made_is_not_stale():
     encoding = task.encoding("mlp", hidden=())
     for settings["ones"], share in ((10, 0.5), (30, 0.75)):
         assert ag.evaluate(task, encoding, [np.ones(2)]) == pytest.approx(share)
+
+
+class Rare(gym.Env):
+    """Only a steady high action reaches its goal, where it uses state that all copies share."""
+
+    observation_space = action_space = sp.Box(-1, 1, (1,))
+    collected: ClassVar[set] = set()
+
+    def __init__(self, shared):
+        self.shared = shared
+
+    def reset(self, *, seed=None, options=None):
+        self.held = self.age = 0
+        if self.shared == "class":
+            self.collected.clear()
+        elif self.shared == "generator":
+            NOISE.seed(seed)
+        return np.ones(1, "f4"), {}
+
+    def step(self, action):
+        self.held, self.age, reward = self.held + (action[0] > 0.9), self.age + 1, 0.0
+        if self.held == 9:
+            reward = NOISE.random() if self.shared == "generator" else 1.0 - len(self.collected)
+            self.collected.update(["prize"] if self.shared == "class" else [])
+        return np.ones(1, "f4"), reward, self.age == 9, False, {}
+
+
+NOISE = random.Random()
+
+
+@pytest.mark.parametrize("shared", ["class", "generator"])
+def test_shared_state_that_only_a_good_policy_reaches(shared):
+    task = ag.Task(partial(Rare, shared))
+    encoding, genomes = task.encoding("mlp", hidden=()), np.ones((4, 2))
+    found = run_trials(task, encoding, genomes, range(4), workers=1).returns
+    assert (found == plain_returns(task.make, encoding, genomes, range(4))).all() and found.all()
+
+
+def test_a_shared_simulator_that_no_seed_fixes(rng, caplog):
+    robot = types.SimpleNamespace(noise=(k for k in range(10**9)), age=0)  # it cannot be pickled
+
+    class Client(Toy):
+        def reset(self, *, seed=None, options=None):
+            robot.age = 0
+            return super().reset(seed=next(robot.noise))
+
+        def step(self, action):
+            robot.age += 1
+            return self.observe(), 1.0, robot.age >= 10, False, {}
+
+    task = ag.Task(Client)
+    encoding = task.encoding("mlp")
+    assert (ag.evaluate(task, encoding, [encoding.sample(rng)] * 3, workers=1) == 10).all()
+    assert "Client gives other episodes for the same seed" in caplog.text
+
+
+def test_an_env_that_can_be_made_only_once_and_is_useless_once_closed(rng):
+    made = []
+
+    class Once(Toy):
+        def __init__(self):
+            super().__init__()
+            assert not made, "it has been started"
+            made.append(1)
+
+        def close(self):
+            self.step = None
+
+    encoding = MLP(Toy())
+    with pytest.raises(ag.EnvError, match="lambda: env"):
+        ag.evaluate(ag.Task(Once), encoding, [encoding.sample(rng)])
+    made.clear()
+    env = Once()
+    same_as_new_envs(ag.Task(lambda: env), rng, Toy)
+
+
+def test_a_sync_vector_env_of_wrappers_with_state(rng):
+    def make():
+        return wrappers.NormalizeReward(Toy())
+
+    task = ag.Task(make, vector_env=lambda n: gym.vector.SyncVectorEnv([make] * n), copies=2)
+    same_as_new_envs(task, rng, count=3)

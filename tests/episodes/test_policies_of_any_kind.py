@@ -77,3 +77,22 @@ def test_a_recurrent_predict_keeps_its_state_within_an_episode():
 
     env = gym.make("animatgym/Pattern-v0", steps=14)
     assert ag.rollout(env, Counter(), range(2)) == pytest.approx([1, 1])
+
+
+def test_a_callable_with_a_memory_is_reset():
+    class Counter:
+        def reset(self):
+            self.count = 0
+
+        def __call__(self, observation):
+            self.count += 1
+            return [1 if self.count <= 10 else -1]
+
+    env = gym.make("animatgym/Pattern-v0", steps=14)
+    assert ag.rollout(env, Counter(), range(2)) == pytest.approx([1, 1])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_error_after_a_bad_action_names_the_action():
+    with pytest.raises(ag.EnvError, match=r"after the action array\(\[nan\]\)"):
+        ag.score("Pendulum-v1", lambda observation: np.array([np.nan]), 1)

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import types
 
 import gymnasium as gym
 import numpy as np
@@ -237,3 +238,44 @@ def test_racing_runs_bibs_in_batches(monkeypatch):
     monkeypatch.setattr(BIB, "build_many", lambda e, g: rows.append(len(g)) or build_many(e, g))
     record = next(Racing(task, encoding, population=12, validation=4, workers=2))
     assert sum(rows) == 2 * record.evaluations and len(rows) <= 5
+
+
+def test_a_population_may_keep_its_observations(rng):
+    class Differences(toys.LeakyPopulation):
+        last = None
+
+        def act(self, observation):
+            change, self.last = observation - (0 if self.last is None else self.last), observation
+            return super().act(change)
+
+    class Differencing(toys.Leaky):
+        def build_many(self, genomes):
+            return Differences(self, genomes)
+
+    vector = ag.Task(toys.Toy, vector_env=lambda n: gym.vector.SyncVectorEnv([toys.Toy] * n))
+    encoding = Differencing(toys.Toy())
+    genomes = [encoding.sample(rng) for _ in range(3)]
+    expected = ag.evaluate(vector, encoding, genomes)
+    assert (ag.evaluate(ag.Task(toys.Toy), encoding, genomes, workers=1) == expected).all()
+
+
+def test_controllers_that_share_one_memory_run_one_at_a_time(rng):
+    class Sharing(toys.Leaky):
+        def build(self, genome):
+            self.network = super().build(genome)
+            return types.SimpleNamespace(
+                reset=lambda: self.network.reset(), act=lambda seen: self.network.act(seen)
+            )
+
+    genomes = [toys.Leaky(RETINA.example).sample(rng)]
+    expected = ag.evaluate(RETINA, toys.Leaky(RETINA.example), genomes)
+    vector = ag.Task(
+        RETINA.env, trials=5, vector_env=lambda n: gym.make_vec(RETINA.env, n, steps=20)
+    )
+    for task in (RETINA, vector):
+        assert ag.evaluate(task, Sharing(RETINA.example), genomes) == expected
+
+
+def test_outputs_that_are_nan_are_no_action():
+    with pytest.raises(ValueError, match="output is NaN"):
+        ag.evaluate(ag.Task(toys.Toy), toys.Leaky(toys.Toy()), [np.full((3, 3), np.nan)])

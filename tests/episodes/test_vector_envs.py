@@ -112,8 +112,8 @@ class Broken(Toy):
     def step(self, action):
         self.left = max(self.left, 2)
         self.age += 1
-        observation, reward, _, truncated, info = super().step(action)
-        result = observation, reward, self.age == 5, truncated, info
+        observation, reward, _, truncated, _ = super().step(action)
+        result = observation, reward, self.age == 5, truncated, {}
         return FAULTS[self.fault][0](*result) if self.age > 1 else result
 
     def reset(self, **arguments):
@@ -128,7 +128,8 @@ FAULTS = {
     "short observation": (lambda o, *rest: (o[:2], *rest), "shape|size"),
     "two rewards": (lambda o, r, *rest: (o, np.array([r, r]), *rest), "scalar|sequence"),
     "gym's old interface": (lambda o, r, done, _, info: (o, r, done, info), "values to unpack"),
-    "exception": (lambda *result: {}["gear"], "KeyError: 'gear'"),
+    "exception": (lambda *result: {}["gear"], r"KeyError: 'gear' .*test_vector_envs.py, line"),
+    "NaN success": (lambda *result: (*result[:4], {"is_success": np.nan}), "true or false"),
     "no end": (lambda o, r, *rest: (o, r, False, False, {}), "without ending"),
 }
 
@@ -209,3 +210,25 @@ def test_a_policy_whose_actions_the_env_cannot_take_is_refused(rng):
             ag.evaluate(task, encoding, [genome])
         with pytest.raises(ValueError, match="action space"):
             ag.rollout(task.make(), encoding.build(genome), [0])
+
+
+def test_infos_as_a_list(rng):
+    task = ag.Task(
+        Toy, vector_env=lambda n: vector_wrappers.DictInfoToList(SyncVectorEnv([Toy] * n))
+    )
+    encoding = task.encoding("mlp")
+    genomes = [encoding.sample(rng) for _ in range(3)]
+    found, expected = (
+        run_trials(t, encoding, genomes, range(4), measures=["is_success"])
+        for t in (task, ag.Task(Toy))
+    )
+    np.testing.assert_equal(tuple(found), tuple(expected))
+
+
+def test_env_options_that_the_vector_env_lacks_are_refused():
+    options = {"g": 1.0, "max_episode_steps": 5}
+    for mode in ("sync", "async"):
+        make = partial(gym.make_vec, "Pendulum-v1", vectorization_mode=mode)
+        ag.Task("Pendulum-v1", env_options=options, vector_env=partial(make, **options)).encoding()
+        with pytest.raises(ValueError, match="g has no effect"):
+            ag.Task("Pendulum-v1", env_options=options, vector_env=make).encoding()

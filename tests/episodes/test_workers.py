@@ -23,6 +23,7 @@ class Toy(gym.Env):
 
     def step(self, action):
         reward = PAY + self.bonus * self.late + colorsys.ONE_THIRD // 1
+        reward += self.late * float(os.environ.get("BONUS", 0))
         return np.zeros(1, "f4"), reward, True, False, {"process": os.getpid()}
 
 gym.register("Toy-v0", "mine:Toy")
@@ -45,6 +46,33 @@ SCRIPTS = {
     "constants": (
         'run("Toy-v0"); mine.PAY = 5.0; run("Toy-v0"); mine.Toy.bonus = 4.0; run("Toy-v0")',
         "1.0 away 5.0 away 6.0 away",
+    ),
+    "the environment": (
+        'run("Toy-v0"); os.environ["BONUS"] = "8"; run("Toy-v0")',
+        "1.0 away 3.0 away",
+    ),
+    "a constant of an installed env": (
+        """
+from gymnasium.envs.classic_control import pendulum
+class Late(mine.Toy, pendulum.PendulumEnv):
+    def __init__(self):
+        self.screen = None
+    def step(self, action):
+        self.bonus = pendulum.DEFAULT_Y
+        return super().step(action)
+pendulum.DEFAULT_Y = 12.0
+run(Late)""",
+        "4.0 away",
+    ),
+    "workers that die while idle": (
+        """
+import multiprocessing, time
+run("Toy-v0")
+for child in multiprocessing.active_children():
+    os.kill(child.pid, 9)
+time.sleep(0.3)
+run("Toy-v0")""",
+        "1.0 away 1.0 away",
     ),
     "a patched method": (
         """

@@ -298,7 +298,13 @@ DEFAULTS = {"delay": (10, 30), "slippery": True, "nodes": 4, "g": 9.8, "map": "4
             ("slippery=0", False),
             ("new=FALSE", False),
         ],
-        *[("map=8x8", "8x8"), ("map=off", "off"), ("new='no'", "no"), ("new=None", None)],
+        *[
+            ("map=8x8", "8x8"),
+            ("map=off", "off"),
+            ("map=1e3", "1e3"),
+            ("new='no'", "no"),
+            ("new=None", None),
+        ],
     ],
 )
 def test_an_option_as_people_type_it(text, value):
@@ -349,3 +355,14 @@ def test_names_and_counts_as_people_type_them(run):
         assert run(f"evolve gantry --evaluations {budget}")[0] == 2
     command = "evolve FrozenLake-v1 --env-option is_slippery=no --generations 1 --workers 1 --out b"
     assert "repeat one episode" in run(command)[1]
+
+
+def test_a_subclass_that_changes_the_genes_saves_those_that_it_was_given(rng, tmp_path):
+    class Cubed(CTRNN):
+        def build(self, genome):
+            return super().build(genome**3)
+
+    encoding = Cubed(toys.Toy())
+    policy = encoding.build(encoding.sample(rng))
+    policy.save(tmp_path / "policy.json")
+    assert (ag.load(tmp_path / "policy.json").genome == policy.genome).all()

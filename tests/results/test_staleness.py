@@ -30,6 +30,7 @@ from animatgym.controllers.flat import FlatEncoding, flat_brain
 from animatgym.lanes import kernel, tanh
 
 STEP_PAY, GOAL_PAY = 0.1, 1.0
+GOAL = [12]
 
 class Mine(gym.Env):
     '''Only a policy that holds its action high for 12 steps reaches the goal.'''
@@ -40,7 +41,7 @@ class Mine(gym.Env):
     def step(self, action):
         self.age, self.held = self.age + 1, self.held + (action[0] > 0.5)
         reward = STEP_PAY * float(action[0]) + GOAL_PAY * (self.held == 12)
-        return np.ones(1, "f4"), reward, self.age == 12, False, {}
+        return np.ones(1, "f4"), reward, self.age == 12, False, {"is_success": self.held >= GOAL[0]}
 
 gym.registry.pop("Mine-v0", None)
 gym.register("Mine-v0", Mine)
@@ -53,11 +54,12 @@ class Tiny(FlatEncoding):
     brain = flat_brain(update)
     def __init__(self, env):
         super().__init__(env)
-        self.configure(size=1, nodes=1, memory=0)
+        self.configure(size=500, nodes=1, memory=0)
 """
 EDITS = {
     "reward": ("0.1, 1.0", "0.2, 1.0"),
     "a reward that random actions never see": ("0.1, 1.0", "0.1, 5.0"),
+    "what counts as success": ("[12]", "[13]"),
     "kernel": ("tanh(2 *", "tanh(3 *"),
     "comment": ("        self.age = self.held = 0", "        self.age = self.held = 0  # anew"),
 }
@@ -318,3 +320,16 @@ def test_the_default_number_of_workers_heeds_a_quota():
     code = "from animatgym.evolve import workers; print(workers.count(None))"
     limited = os.environ | {"LOKY_MAX_CPU_COUNT": "1"}
     assert subprocess.check_output([sys.executable, "-c", code], env=limited).strip() == b"1"
+
+
+def test_a_new_row_cannot_join_a_table_whose_env_has_another_constant(mine, tmp_path):
+    assert bench(study(mine()), tmp_path, workers=1) == []
+    later = study(mine(EDITS["a reward that random actions never see"])).for_controller("b", "mlp")
+    with pytest.raises(ValueError, match=r"GOAL_PAY is 1\.0 in one and 5\.0"):
+        bench(later, tmp_path)
+
+
+def test_a_shallow_copy_of_a_method_has_its_own_population():
+    method = Racing("gantry", ag.get_task("gantry").encoding())
+    twin = copy.copy(method)
+    assert next(method)[:4] == next(twin)[:4]

@@ -210,3 +210,39 @@ def test_the_papers_rule_spends_nothing_on_a_verdict():
     assert paper.solved and paper.evaluations == 100 * (paper.generation + 1)
     assert ours.solved and ours.evaluations >= 100 * (ours.generation + 1) + 512
     assert ag.score("delayed-response", encoding.build(ours.best)).success_rate == 1
+
+
+def test_nor_in_a_python_env_in_thousands_of_attempts(rng, monkeypatch):
+    def trials(task, encoding, genomes, seeds, workers):
+        succeeded = rng.random((1, len(seeds))) < 0.975
+        return Trials(1.0 * succeeded, succeeded, np.zeros(1))
+
+    monkeypatch.setattr(verdict, "run_trials", trials)
+    for threshold in (None, 0.99):
+        judge = verdict.Judge(ag.Task("CartPole-v1", threshold=threshold), None, 1)
+        assert not any(judge.solves(None) for _ in range(3000)) and judge.rejections > 10
+
+
+def test_racing_goes_on_after_a_best_genome_that_was_lucky_in_validation(coin):
+    class Trap(coin):
+        """Any action is right in validation."""
+
+        def reset(self, *, seed=None, options=None):
+            self.lenient = 2**30 <= seed < 2**30 * 3 // 2
+            return super().reset(seed=seed)
+
+        def step(self, action):
+            return super().step(self.side if self.lenient else action)
+
+    task = ag.Task(lambda: Trap(True, True), trials=1, agrees=["success"])
+    method = Racing(task, task.encoding("mlp", hidden=()), population=12, workers=1)
+    method._validate(np.zeros(method.encoding.size), 1.0)
+    assert method.judge.rejections == 1
+    assert Spending(method, generations=10).finish().solved
+
+
+def test_a_success_beyond_the_cap_does_not_count(tmp_path):
+    row = Condition("a", "delayed-response", method="default", evaluations=300)
+    bench(Study("s", [row], runs=1), tmp_path, workers=1)
+    page = report(tmp_path)[1].read_text()
+    assert "| a | 0 of 1 |" in page and "over the cap" in page

@@ -8,6 +8,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from animatgym.checks import one_of, real, whole
 
@@ -125,7 +126,7 @@ class CPPN:
         }
         return cls(links, nodes)
 
-    def __call__(self, points: Any) -> np.ndarray:
+    def __call__(self, points: ArrayLike) -> np.ndarray:
         """The (n, 12) outputs, not yet clipped, at (n, 3) points."""
         points = np.asarray(points, float)
         if points.ndim != 2 or points.shape[1] != 3:

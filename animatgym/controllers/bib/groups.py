@@ -21,46 +21,54 @@ def _as(kind: type, made: Any) -> Any:
 
 
 class View(b2.core.variables.VariableView):
-    def get_item(self, item: Any, level: int = 0, namespace: Any = None) -> Any:
+    def get_item(
+        self, item: object, level: int = 0, namespace: dict[str, object] | None = None
+    ) -> Any:
         with own_settings():
             return super().get_item(item, level + 1, namespace)
 
-    def set_item(self, item: Any, value: Any, level: int = 0, namespace: Any = None) -> None:
+    def set_item(
+        self,
+        item: object,
+        value: object,
+        level: int = 0,
+        namespace: dict[str, object] | None = None,
+    ) -> None:
         with own_settings():
             super().set_item(item, value, level + 1, namespace)
 
 
-class Group(b2.Group):
+class Isolated(b2.Group):
     add_to_magic_network = False
 
     def state(self, name: str, use_units: bool = True, level: int = 0) -> View:
         return _as(View, super().state(name, use_units, level + 1))
 
-    def __setattr__(self, name: str, value: Any, level: int = 0) -> None:
+    def __setattr__(self, name: str, value: object, level: int = 0) -> None:
         with own_settings():
             super().__setattr__(name, value, level + 1)
 
 
-class Subgroup(Group, b2.Subgroup):
+class Subgroup(Isolated, b2.Subgroup):
     pass
 
 
-class NeuronGroup(Group, b2.NeuronGroup):
-    def __getitem__(self, item: Any) -> Subgroup:
+class NeuronGroup(Isolated, b2.NeuronGroup):
+    def __getitem__(self, item: object) -> Subgroup:
         with own_settings():
             return _as(Subgroup, super().__getitem__(item))
 
 
-class Pathway(Group, b2.synapses.synapses.SynapticPathway):
+class Pathway(Isolated, b2.synapses.synapses.SynapticPathway):
     pass
 
 
-class Synapses(Group, b2.Synapses):
-    def __init__(self, *arguments: Any, **options: Any) -> None:
+class Synapses(Isolated, b2.Synapses):
+    def __init__(self, *arguments: object, **options: object) -> None:
         super().__init__(*arguments, **options)
         _as(Pathway, self.pre)
 
-    def __setattr__(self, name: str, value: Any, level: int = 0) -> None:
+    def __setattr__(self, name: str, value: object, level: int = 0) -> None:
         if name in ("delay", "delay_"):
             getattr(self, name).set_item(slice(None), value, level + 1)
         else:
@@ -74,6 +82,6 @@ class Synapses(Group, b2.Synapses):
     def delay_(self) -> View:
         return self.pre.delay_
 
-    def connect(self, *arguments: Any, level: int = 0, **options: Any) -> None:
+    def connect(self, *arguments: object, level: int = 0, **options: object) -> None:
         with own_settings():
             super().connect(*arguments, level=level + 1, **options)

@@ -20,7 +20,7 @@ from animatgym.fixed import Fixed, read_only
 #: The neurons and links of all the brains in one network.
 MAX_SIZE = 50_000_000
 
-METHODS = ("exact", "euler", "exponential_euler", "rk2", "rk4", "heun", "milstein")
+INTEGRATORS = ("exact", "euler", "exponential_euler", "rk2", "rk4", "heun", "milstein")
 
 
 class Neuron(NamedTuple):
@@ -45,7 +45,7 @@ class Neuron(NamedTuple):
                     f"with no quotes, brackets, attributes or leading underscores, not {text!r:.80}"
                 )
         return self._replace(
-            method=one_of("integration method", self.method, METHODS),
+            method=one_of("integration method", self.method, INTEGRATORS),
             refractory=real("refractory", self.refractory, 0, 1e4),
         )
 
@@ -95,11 +95,11 @@ class Brain(Fixed):
         neuron = neuron.checked()
         b2 = brian2()
         with own_settings():
-            from animatgym.controllers.bib.stepping import Network  # which needs brian2
+            from animatgym.controllers.bib.stepping import SteppingNetwork  # which needs brian2
 
             make_room(size)
             self.clock = b2.Clock(b2.ms, name="bib_clock")
-            self.network = Network(self.clock)
+            self.network = SteppingNetwork(self.clock)
             try:
                 self._build(neuron, is_sensor, links)
                 self.network.advance(0, {})

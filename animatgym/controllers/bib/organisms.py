@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from animatgym.controllers.base import Genome
+from animatgym.controllers.base import Encoding, Genome, Population
 from animatgym.controllers.bib import body
 from animatgym.controllers.bib.anatomy import MOTOR, SENSOR, Anatomy, Cones
-from animatgym.controllers.bib.network import LEAKY, Brain
-from animatgym.controllers.populations import Population
+from animatgym.controllers.bib.network import LEAKY, Brain, Neuron
 from animatgym.controllers.spaces import BadObservation
-
-if TYPE_CHECKING:
-    from animatgym.controllers.bib.encoding import BIB
 
 
 class Organisms(Population):
@@ -24,11 +20,9 @@ class Organisms(Population):
     Unless `whole`, the neurons that cannot change an action are left out.
     """
 
-    encoding: BIB
-
     def __init__(
         self,
-        encoding: BIB,
+        encoding: Encoding,
         genomes: Sequence[Genome],
         anatomies: Sequence[Anatomy],
         *,
@@ -36,8 +30,9 @@ class Organisms(Population):
     ) -> None:
         super().__init__(encoding, genomes)
         self.nodes = np.array([len(anatomy) for anatomy in anatomies])
+        self._neuron = Neuron(**encoding.options["neuron"])
         if not whole:
-            silent = encoding.neuron == LEAKY
+            silent = self._neuron == LEAKY
             distinct = {id(anatomy): anatomy for anatomy in anatomies}
             working = {key: working_part(a, silent_at_rest=silent) for key, a in distinct.items()}
             anatomies = [working[id(anatomy)] for anatomy in anatomies]
@@ -46,7 +41,7 @@ class Organisms(Population):
 
     def _connect(self) -> None:
         encoding, anatomies = self.encoding, self._anatomies
-        self.brain = brain = Brain(anatomies, encoding.neuron)
+        self.brain = brain = Brain(anatomies, self._neuron)
         positions = np.concatenate([anatomy.positions for anatomy in anatomies])
         kinds = np.concatenate([anatomy.kinds for anatomy in anatomies])
 

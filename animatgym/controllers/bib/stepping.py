@@ -15,13 +15,13 @@ from animatgym.controllers.bib import episode
 from animatgym.controllers.bib.brian import brian2, own_settings
 
 b2: Any = brian2()
-Pathway = b2.synapses.synapses.SynapticPathway
+_Pathway = b2.synapses.synapses.SynapticPathway
 
 SCHEDULE = ("start", "groups", "thresholds", "synapses", "resets", "end")
-#: Objects that prepare in one of these ways read no more than `Network._inputs` lists.
+#: Objects that prepare in one of these ways read no more than `SteppingNetwork._inputs` lists.
 _KNOWN = {
     kind.before_run
-    for kind in (b2.BrianObject, b2.CodeRunner, b2.NeuronGroup, b2.Synapses, Pathway)
+    for kind in (b2.BrianObject, b2.CodeRunner, b2.NeuronGroup, b2.Synapses, _Pathway)
 }
 #: The attributes from which brian2 generates code.
 _TEXTS = {
@@ -30,7 +30,7 @@ _TEXTS = {
 }
 
 
-class Network(b2.Network):
+class SteppingNetwork(b2.Network):
     """Its `run`, `store` and `restore` are brian2's, under `own_settings`."""
 
     def __init__(self, clock: Any) -> None:
@@ -45,7 +45,7 @@ class Network(b2.Network):
         self._names: list[tuple[Any, str]] = []
         self._constants: list[Any] = []
 
-    def add(self, *parts: Any) -> None:
+    def add(self, *parts: object) -> None:
         super().add(*parts)
         for part in self.objects:
             part.add_to_magic_network = False  # `brian2.run` would take it, or switch it off
@@ -61,7 +61,7 @@ class Network(b2.Network):
         self.parts()
         return self._variables
 
-    def run(self, *arguments: Any, level: int = 0, **options: Any) -> None:
+    def run(self, *arguments: object, level: int = 0, **options: object) -> None:
         with own_settings(), self._running(self.variables()):
             super().run(*arguments, level=level + 1, **options)
 
@@ -70,11 +70,11 @@ class Network(b2.Network):
         with own_settings():
             super().before_run(run_namespace)
 
-    def store(self, *arguments: Any, **options: Any) -> None:
+    def store(self, *arguments: object, **options: object) -> None:
         with own_settings():
             super().store(*arguments, **options)
 
-    def restore(self, *arguments: Any, **options: Any) -> None:
+    def restore(self, *arguments: object, **options: object) -> None:
         self.start.take_edits(self.variables(), midway=True)
         self._prepared = None  # a stored queue may be too short for the delays
         with own_settings():
@@ -139,7 +139,7 @@ class Network(b2.Network):
             inputs.append(id(attributes.get("namespace")))
             if isinstance(part, b2.Synapses):
                 inputs.append(len(part))
-            elif isinstance(part, Pathway):
+            elif isinstance(part, _Pathway):
                 inputs.append(part.variables["delay"].get_value().tobytes())
         inputs += [array.get_value().tobytes() for array in self._constants]
         inputs += [_snapshot(own.get(name, namespace.get(name))) for own, name in self._names]
@@ -193,7 +193,7 @@ class Network(b2.Network):
                     part._check_for_invalid_states()  # brian2's warning about NaN
 
 
-def _snapshot(value: Any) -> Any:
+def _snapshot(value: object) -> Any:
     """Something that `==` can compare, and that an edit to `value` does not change."""
     if isinstance(value, np.ndarray):
         return value.tobytes(), getattr(value, "dim", None)

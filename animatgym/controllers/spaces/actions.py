@@ -89,6 +89,8 @@ class Actions:
     def values(self, outputs: np.ndarray) -> np.ndarray:
         """What `batch` and `first` take, for an (n, size) array of outputs."""
         outputs = np.ascontiguousarray(outputs, np.float32).reshape(-1, self.size)
+        if np.isnan(outputs).any():
+            raise ValueError("a controller's output is NaN: check its genome")
         values = self.blank(len(outputs))
         _from_outputs(self.table, outputs, aligned(self.size), values)
         return values

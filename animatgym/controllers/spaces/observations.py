@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from animatgym.controllers.spaces.parts import HUGE, at, named, parts
+from animatgym.controllers.spaces.parts import HUGE, at, joined, named, parts
 from animatgym.lanes import Lanes, clip, compiled, fma, kernel
 
 #: A controller gets `scale * element + offset`.
@@ -61,8 +61,8 @@ class Observations:
         self.scaling["scale"], self.scaling["offset"] = scale, offset
         self.scaling.flags.writeable = False
 
-    def _statistic(self, name: str, value: Any) -> np.ndarray:
-        values = np.ravel(value)
+    def _statistic(self, name: str, value: ArrayLike | None) -> np.ndarray:
+        values = np.array(value).ravel()
         if values.dtype.kind not in "iuf" or len(values) != self.size:
             raise ValueError(f"{name} must have a number for each of the {self.size} elements")
         if not (np.abs(values) < 1e20).all():
@@ -110,6 +110,18 @@ class Observations:
         dtype = _BYTE if values.dtype == _BYTE else _FLOAT
         return np.ascontiguousarray(values, dtype).reshape(-1, self.size), batch
 
+    def normalize_boxes(self, observation: Any) -> Any:
+        """One observation or a batch in its own form, with each Box scaled. A choice stays one."""
+        values, first = [], 0
+        for (path, part), width in zip(self._parts, self._widths, strict=True):
+            value = at(observation, path)
+            if isinstance(part, spaces.Box):
+                scaling = self.scaling[first : first + width].reshape(part.shape)
+                value = value * scaling["scale"] + scaling["offset"]
+            values.append(value)
+            first += width
+        return joined(self.space, iter(values))
+
     def _flattened(self, observation: Any) -> tuple[np.ndarray, bool]:
         """What `spaces.flatten` gives, but for a whole batch at once, and checked."""
         values = [at(observation, path) for path, _ in self._parts]
@@ -131,7 +143,7 @@ class Observations:
         return flat, batch
 
 
-def _check_flattens(path: tuple[Any, ...], part: Any) -> None:
+def _check_flattens(path: tuple[Any, ...], part: gym.Space) -> None:
     try:
         if part.is_np_flattenable:
             return

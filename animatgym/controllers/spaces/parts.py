@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import gymnasium as gym
+import numpy as np
 from gymnasium import spaces
+from gymnasium.vector.utils import concatenate, create_empty_array
 
 #: Bounds beyond this are stand-ins for infinity, and scaled inputs are clipped to it.
 HUGE = 1e6
@@ -75,7 +77,7 @@ def joined(space: gym.Space, values: Iterator[Any]) -> Any:
 class Unbatched:
     """A batch of values, in which `[i]` is the whole of value i."""
 
-    def __init__(self, space: gym.Space, batch: Any) -> None:
+    def __init__(self, space: gym.Space, batch: object) -> None:
         self._space = space
         self._columns = [at(batch, path) for path, _ in parts(space)]
 
@@ -86,3 +88,11 @@ class Unbatched:
 def nested(space: gym.Space) -> bool:
     """Whether a batch needs `Unbatched` to give its values."""
     return isinstance(space, spaces.Dict | spaces.Tuple)
+
+
+def stacked(space: gym.Space, values: Sequence[object]) -> Any:
+    """Actions or observations as a batch."""
+    if nested(space):
+        empty: Any = create_empty_array(space, len(values))
+        return concatenate(space, values, empty)
+    return np.array(values)

@@ -1,0 +1,105 @@
+"""An env, a controller, a method and a study, each in one file, from the command line."""
+
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import animatgym as ag
+
+PARTS = """
+import numpy as np
+import animatgym as ag
+from animatgym.controllers import MLP
+from animatgym.envs.pattern import Pattern
+from animatgym.evolve import Generation, Method, Search, run_trials
+from animatgym.suite import Condition, Study
+
+class Ones(Pattern):
+    def __init__(self, length=3):
+        super().__init__(length, 1, steps=length)
+
+task = ag.Task(Ones, trials=1, deterministic=True, env_options={"length": 5})
+
+class Wide(MLP):
+    pass
+
+class Boaster(Method):
+    '''Random search, which always claims success.'''
+    def __init__(self, task, encoding, *, seed=0):
+        self.encoding, self.seed, self.count = encoding, seed, 0
+    def __next__(self):
+        self.count += 1
+        genome = self.encoding.sample(np.random.default_rng([self.seed, self.count]))
+        return Generation(self.count - 1, self.count, 0.0, 0.0, genome, True, {})
+    def state(self):
+        return {"count": self.count}
+    def restore(self, state):
+        self.count = state["count"]
+
+def study():
+    return Study("mine", [Condition("wide", task, Wide, evaluations=100)], runs=1)
+"""
+
+
+@pytest.fixture
+def command(tmp_path):
+    """In a new process each time, as the installed command runs: with no folder on its path."""
+    (tmp_path / "parts.py").write_text(PARTS)
+
+    def command(words):
+        script = "from animatgym.cli import main; main()"
+        line = [sys.executable, "-P", "-c", script, *shlex.split(words)]
+        done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
+        return done.stdout + done.stderr
+
+    return command
+
+
+def test_own_task_controller_and_method(command, tmp_path):
+    out = command("evolve parts:task --controller parts:Wide --method parts:Boaster --out a")
+    assert "Solved" in out and "success rate 100.0%" in out
+    assert "--import MODULE" in command("score a/best.json")
+    assert "success rate 100.0%" in command("score a/best.json --import parts --task parts:task")
+    assert "--import parts" in (tmp_path / "a/best.json").read_text()
+
+
+def test_own_study_and_env_class(command, tmp_path):
+    assert "Results are in out/mine" in command("bench parts:study --out out --workers 1")
+    assert len(list(tmp_path.glob("out/mine/*.run.json"))) == 1
+    assert "Solved" in command("evolve parts.py:Ones --env-option length=2 --controller mlp")
+
+
+@pytest.fixture
+def parts(run, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("parts.py").write_text(PARTS)
+    yield
+    sys.modules.pop("parts", None)
+
+
+def test_a_methods_own_claim_is_not_the_verdict_and_it_resumes(run, parts):
+    command = "evolve gantry --method parts:Boaster --unseen 16"
+    assert "Budget spent" in run(f"{command} --generations 4 --out whole")[1]
+    run(f"{command} --generations 2 --out parts")
+    assert run(f"{command} --generations 4 --resume --out parts")[0] == 0
+    assert Path("whole/log.csv").read_text() == Path("parts/log.csv").read_text()
+    assert (ag.load("whole/best.json").genome == ag.load("parts/best.json").genome).all()
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("evolve gantry --controller parts:Boaster", "subclass of Encoding"),
+        ("evolve gantry --method parts:Wide", "subclass of Method"),
+        ("evolve gantry --method parts:Booster", "choose from Boaster"),
+        ("evolve gantry --controller nowhere:Wide", "PYTHONPATH"),
+        ("evolve parts:np", "must be a Task"),
+        ("bench parts:task --out a", "must be a Study"),
+    ],
+)
+def test_a_part_of_the_wrong_kind_is_named(run, parts, words, cause):
+    code, _, error = run(words)
+    assert code == 2 and cause in error
