@@ -22,7 +22,7 @@ from animatgym.controllers.networks import Networks
 from animatgym.controllers.populations import Population
 from animatgym.fixed import Fixed, read_only
 from animatgym.lanes import Kernel, Params, compiled
-from animatgym.lanes.memory import ROW_BYTES
+from animatgym.lanes.memory import ROW_BYTES, like
 from animatgym.lanes.random import stream
 from animatgym.overrides import overrides
 
@@ -222,7 +222,8 @@ class KernelController(Fixed, Controller):
     @property
     def net(self) -> tuple[np.ndarray, ...]:
         """The arrays that `decode` filled."""
-        return tuple(read_only(stack[0], copy=False) for stack in self._networks.nets)
+        stacks = self._networks.nets
+        return like(stacks, (read_only(stack[0], copy=False) for stack in stacks))
 
     @property
     def reads(self) -> np.ndarray:

@@ -29,7 +29,7 @@ from animatgym.lanes import (
     transposed,
     where,
 )
-from animatgym.lanes.memory import each_at
+from animatgym.lanes.memory import each_as_rows, each_at, like
 
 if TYPE_CHECKING:
     from animatgym.controllers.kernels import KernelEncoding
@@ -46,7 +46,7 @@ class Networks:
         self.encoding, count = encoding, len(offsets) - 1
         net, inputs, _ = encoding.workspace(int(np.diff(offsets).max()))
         #: The arrays of a `net`, each with a first axis for the genomes.
-        self.nets = tuple(_stack(array, count) for array in net)
+        self.nets = like(net, (_stack(array, count) for array in net))
         self.reads = np.zeros((count, inputs), np.int64)
         self.nodes, self.sensors, heights = np.zeros((3, count), np.int64)
         decode = _decoder(encoding.brain.decode)
@@ -71,7 +71,7 @@ class Networks:
         blocks["end"] = np.append(firsts[1:], len(owners))
         nets = self.nets
         if mixed:
-            nets = (aligned(len(blocks), nets[0].shape[1]),)
+            nets = like(nets, [aligned(len(blocks), nets[0].shape[1])])
             padded = np.resize(owners, (len(blocks), WIDTH))
             nets[0][:] = self.nets[0][padded].transpose(0, 2, 1)
 
@@ -96,7 +96,7 @@ class Networks:
     def __setstate__(self, state: dict[str, Any]) -> None:
         """The arrays may come unaligned, or mapped from a file that must not be written."""
         self.encoding, self._height = state["encoding"], state["_height"]
-        self.nets = tuple(np.array(stack) for stack in state["nets"])
+        self.nets = like(state["nets"], map(np.array, state["nets"]))
         self.reads, self.nodes, self.sensors = (
             np.array(state[name]) for name in ("reads", "nodes", "sensors")
         )
@@ -137,7 +137,7 @@ _entries: dict[Any, Kernel] = {}
 def _entry(actor: Any, wiring: Any, observations: np.ndarray) -> Kernel:
     """The compiled code for these types, which numba takes far longer to work out than to act."""
     arrays = wiring[0], *wiring[1], wiring[-1], observations  # the others' types never vary
-    key = actor, *((array.dtype, array.ndim) for array in arrays)
+    key = actor, type(wiring[1]), *((array.dtype, array.ndim) for array in arrays)
     if key not in _entries:
         _entries[key] = actor.compile((numba.typeof(wiring), numba.typeof(observations.copy())))
     return _entries[key]
@@ -214,7 +214,7 @@ def _actor(update: Kernel, mixed: bool) -> Kernel:
     def step_mixed(
         p: Any, nets: Any, net: int, b: int, inputs: Rows, memory: Rows, out: Rows
     ) -> None:
-        update(p, (rows(nets[0][b]),), inputs, memory, out)
+        update(p, each_as_rows(each_at(nets, b)), inputs, memory, out)
 
     step = step_mixed if mixed else step_shared
 

@@ -1,11 +1,9 @@
 """What kernels are written with: the lane type, its maths and its random hash."""
 
-from animatgym.lanes.compiler import Kernel, cache_folder, compiled, kernel
+from animatgym.lanes.compiler import cache_folder, compiled, kernel
+from animatgym.lanes.kinds import Fields, Kernel, Lanes, Operand, Params, Records, Rows
 from animatgym.lanes.maths import clip, cos_sin, exp2, log2, tanh
 from animatgym.lanes.memory import (
-    Fields,
-    Params,
-    Rows,
     aligned,
     fields,
     gather,
@@ -18,7 +16,6 @@ from animatgym.lanes.memory import (
 from animatgym.lanes.random import balanced_bits, cross, fold, key, uniform, unit
 from animatgym.lanes.vector import (
     WIDTH,
-    Lanes,
     bitcast,
     bits,
     cast,
@@ -40,7 +37,9 @@ __all__ = [
     "Fields",
     "Kernel",
     "Lanes",
+    "Operand",
     "Params",
+    "Records",
     "Rows",
     "aligned",
     "balanced_bits",

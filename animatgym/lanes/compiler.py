@@ -15,7 +15,6 @@ import os
 import pickle
 import secrets
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +36,7 @@ from numba.misc.appdirs import AppDirs
 
 from animatgym.files import write_atomically
 from animatgym.lanes.fingerprint import describe_types, digest, fingerprint
-
-Kernel = Callable[..., Any]
+from animatgym.lanes.kinds import Kernel
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 #: Those of numba's settings that change the code it makes.

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, TypeVar
 
 import numpy as np
 from llvmlite import ir
@@ -26,14 +27,10 @@ from numba.extending import (
 )
 from numba.np.arrayobj import populate_array
 
+from animatgym.lanes.kinds import Params, Records
 from animatgym.lanes.vector import WIDTH, LaneType, common, spread
 
-#: For annotations. `r[i]` reads row i as lanes, `r[i] = x` writes it, and `r + i` starts there.
-Rows = Any
-#: For annotations. `s.name` reads a field as lanes (or as Rows, if it is an array) or writes it.
-Fields = Any
-#: For annotations: a record of plain numbers, as `record` makes.
-Params = Any
+Arrays = TypeVar("Arrays", bound=tuple)
 
 ROW_BYTES = 4 * WIDTH
 #: The most rows that an item of `slots` takes.
@@ -48,6 +45,11 @@ def aligned(*shape: int) -> np.ndarray:
     return spare[skip : skip + size].reshape(*shape, WIDTH)
 
 
+def like(example: Arrays, arrays: Iterable[np.ndarray]) -> Arrays:
+    """These arrays as the same kind of tuple as `example`, which may be a named one."""
+    return getattr(example, "_make", tuple)(arrays)  # type: ignore[return-value]
+
+
 def record(**values: Any) -> Params:
     """Named constants for a kernel: floats as float32, ints and bools as int64, arrays as is."""
     arrays = {name: np.asarray(value) for name, value in values.items()}
@@ -55,7 +57,8 @@ def record(**values: Any) -> Params:
         (name, a.dtype if a.ndim else np.float32 if a.dtype.kind == "f" else np.int64, a.shape)
         for name, a in arrays.items()
     ]
-    return np.array(tuple(values.values()), np.dtype(layout, align=True))[()]
+    boxed: Records = np.array([tuple(values.values())], np.dtype(layout, align=True))
+    return boxed[0]
 
 
 class RowsType(types.Type):
@@ -237,8 +240,10 @@ def transposed(typing: Any, source: Any) -> Any:
 
 @intrinsic
 def each_at(typing: Any, arrays: Any, i: Any) -> Any:
-    """`tuple(array[i] for array in arrays)`, for C-contiguous arrays of any dtypes."""
-    result = types.BaseTuple.from_types([array.copy(ndim=array.ndim - 1) for array in arrays])
+    """`tuple(array[i] for array in arrays)`, for C-contiguous arrays of any dtypes. A named
+    tuple keeps its type."""
+    items = [array.copy(ndim=array.ndim - 1) for array in arrays]
+    result = types.BaseTuple.from_types(items, getattr(arrays, "instance_class", None))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         index = context.cast(builder, values[1], i, types.intp)
@@ -254,3 +259,17 @@ def each_at(typing: Any, arrays: Any, i: Any) -> Any:
         return context.make_tuple(builder, result, views)
 
     return result(arrays, i), emit
+
+
+@intrinsic
+def each_as_rows(typing: Any, arrays: Any) -> Any:
+    """`tuple(rows(array) for array in arrays)`. A named tuple keeps its type."""
+    items = [RowsType(LaneType(array.dtype)) for array in arrays]
+    result = types.BaseTuple.from_types(items, getattr(arrays, "instance_class", None))
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(arrays, cgutils.unpack_tuple(builder, values[0]), strict=True)
+        starts = [context.make_array(kind)(context, builder, array).data for kind, array in pairs]
+        return context.make_tuple(builder, result, [builder.bitcast(s, _BYTES) for s in starts])
+
+    return result(arrays), emit

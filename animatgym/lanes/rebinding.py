@@ -23,7 +23,9 @@ class Rebinding:
     ) -> None:
         self._finish = finish
         # The originals are kept too, so that no other object can take their ids.
-        self._known = {id(old): (old, new) for old, new in replacements.items()}
+        self._known: dict[int, tuple[object, object]] = {
+            id(old): (old, new) for old, new in replacements.items()
+        }
 
     def __call__(self, kernel: Kernel) -> Kernel:
         return self._replaced(kernel)  # type: ignore[return-value]

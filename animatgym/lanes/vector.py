@@ -27,10 +27,9 @@ from numba.extending import (
     type_callable,
 )
 
-WIDTH = 16
+from animatgym.lanes.kinds import Lanes, Operand
 
-#: For annotations: lanes exist only inside kernels.
-Lanes = Any
+WIDTH = 16
 
 
 class LaneType(types.Type):
@@ -116,7 +115,7 @@ def _define(function: Any, on_floats: Any, on_others: Any, result: LaneType | No
 
 
 def _opaque(name: str, doc: str) -> Callable[..., Lanes]:
-    def function(*operands: Lanes) -> Lanes:
+    def function(*operands: Operand) -> Lanes:
         raise TypeError(f"{name} works on lanes, so only inside a kernel")
 
     function.__name__ = function.__qualname__ = name
