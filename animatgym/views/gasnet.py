@@ -10,19 +10,24 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PatchCollection
 from matplotlib.colors import to_rgba, to_rgba_array
 from matplotlib.figure import FigureBase
-from matplotlib.patches import Circle, Patch
+from matplotlib.patches import Annulus, Circle, Patch
 
-from animatgym.controllers.gasnet import GasNetController
+from animatgym.controllers.gasnet import EXPONENTIAL, GasNetController, tabulate
 from animatgym.controllers.gasnet.structure import wiring
 from animatgym.views import graphs, traces
 from animatgym.views.episode import Episode, Panel, Update
 from animatgym.views.gif import Overlay
 from animatgym.views.style import GREY, INK, ORANGE, SKY, key, legend, legend_below, some_of
 
-MAX_NODES, MAX_TRACES = 60, 20
-GASES = (ORANGE, SKY)
+MAX_NODES = 60
+MAX_TRACES = 20
+GASES = (ORANGE, SKY, "#009E73", "#CC79A7")
+#: The outline of each gas's clouds, for a picture that is printed in grey.
+DASHES = ("-", ":", "--", "-.")
 #: A cloud is this many discs, one inside another.
 SHELLS = 5
+#: A cloud that has no edge is drawn out to this many radii.
+FARTHEST = 3.0
 RADIUS = 5.5  # of a node, in points
 
 
@@ -38,19 +43,24 @@ def _chosen(live: np.ndarray, most: int) -> np.ndarray:
 
 def _plane(
     part: FigureBase, policy: GasNetController, running: bool
-) -> Callable[[Any, Any], list[Any]]:
+) -> Callable[[np.ndarray, np.ndarray], list[Any]]:
     """Draw the network. The result sets its nodes' outputs O and time courses T."""
-    p, (_, gas_links, emitters, live) = policy.parameters, wiring(policy)
-    shown, ax = _chosen(live, MAX_NODES), part.add_subplot(aspect="equal")
+    p = policy.parameters
+    _, gas_links, emitters, live = wiring(policy)
+    shown = _chosen(live, MAX_NODES)
+    ax = part.add_subplot(aspect="equal")
     places, centres = (np.column_stack([p[f"{x}x"], p[f"{x}y"]]) for x in ("", "cloud_"))
     # A network that was set by hand need not have been given places.
-    spatial = policy.encoding.params["spatial"] and (places != places[0]).any()
+    spatial = policy.variant.cloud is not None and bool((places != places[0]).any())
     if spatial:
-        low, high = min(places.min(), 0), max(places.max(), 1)
+        low = min(places.min(), 0)
+        high = max(places.max(), 1)
         ax.set(xlabel="x", ylabel="y")
         ax.spines[:].set(visible=True, color=GREY)
     else:
-        places[shown], low, high = graphs.ring(len(shown)), -1.1, 1.1
+        places[shown] = graphs.ring(len(shown))
+        low = -1.1
+        high = 1.1
         ax.set_axis_off()
     limits = low - 0.08 * (high - low), high + 0.08 * (high - low)
     ax.set(xlim=limits, ylim=limits)
@@ -89,7 +99,7 @@ def _plane(
         look = {"color": INK if live[i] else GREY, "weight": "bold", "size": 8, "zorder": 3}
         look |= {"ha": "center", "va": "center_baseline", "textcoords": "offset points"}
         ax.annotate(str(i), places[i], 12.5 * sides[0, i], in_layout=False, **look)
-    _legend(ax, bool(len(sources)), running)
+    _legend(ax, policy.variant.gas_count if len(sources) else 0, running)
     fixed = Overlay([*ax.patches, *ax.texts, *(ax.spines.values() if spatial else ())])
 
     def update(outputs: np.ndarray, courses: np.ndarray) -> list[Any]:
@@ -104,40 +114,48 @@ def _plane(
 
 
 def _clouds(
-    ax: Axes, policy: Any, sources: np.ndarray, centres: np.ndarray, spatial: bool
+    ax: Axes, policy: GasNetController, sources: np.ndarray, centres: np.ndarray, spatial: bool
 ) -> tuple[PatchCollection, np.ndarray]:
     """The discs of each source's cloud, and the opacity that each adds at T = 1. With no plane
     there is no cloud, and a halo shows T."""
-    kind, p = policy.encoding.variant, policy.parameters
-    radii = p["radius"] if spatial else np.full(policy.nodes, 0.16)
-    if kind.everywhere and spatial:
+    p = policy.parameters
+    cloud = policy.variant.cloud or EXPONENTIAL
+    reach = min(cloud.reach, FARTHEST)
+    radii = reach * p["radius"] if spatial else np.full(policy.nodes, 0.16)
+    if cloud.uniform and spatial:
         radii = np.full(policy.nodes, 4 * np.ptp(ax.get_xlim()))
     edges = 1 - np.arange(SHELLS) / SHELLS
-    levels = np.exp(-2 * (edges - 0.5 / SHELLS) * kind.gradient)  # Eq. 2
-    discs = [Circle(centres[j], float(radii[j] * edge)) for j in sources for edge in edges]
-    clouds = PatchCollection(discs, linewidths=0, zorder=-1, in_layout=False)
+    levels = np.nan_to_num(tabulate.levels(cloud, reach * (edges - 0.5 / SHELLS)))
+    # Discs pile up towards the centre. A cloud that thins out towards it needs rings.
+    piles = (np.diff(levels) >= 0).all()
+    shells = [
+        Circle(centres[j], radii[j] * edge)
+        if piles
+        else Annulus(centres[j], radii[j] * edge, radii[j] * min(edge, 1 / SHELLS))
+        for j in sources
+        for edge in edges
+    ]
+    clouds = PatchCollection(shells, linewidths=0, zorder=-1, in_layout=False)
     ax.add_collection(clouds, autolim=False)
-    if spatial and not kind.everywhere:
+    if spatial and cloud.reach <= FARTHEST:
         for j in sources:
-            look: Any = {"ec": GASES[p["gas"][j] - 1], "fill": False, "lw": 0.7, "in_layout": False}
-            # Gas 2 has a broken outline, for a picture that is printed in grey.
-            ax.add_artist(
-                Circle(centres[j], float(radii[j]), ls=["-", ":"][p["gas"][j] - 1], **look)
-            )
+            gas = p["gas"][j] - 1
+            look: Any = {"ec": GASES[gas], "ls": DASHES[gas], "fill": False, "lw": 0.7}
+            ax.add_artist(Circle(centres[j], float(radii[j]), in_layout=False, **look))
     # Where many clouds pile up, each is thinner, so that the network still shows.
-    deepest = kind.peak + p["spread"][:, sources].sum(axis=1).max() * spatial
-    thinning = 0.9 * kind.peak / max(deepest**0.3 if kind.gradient else 1.5 * deepest, 1)
-    return clouds, thinning * np.diff(levels, prepend=0)
+    deepest = cloud.peak + p["spread"][:, sources].sum(axis=1).max() * spatial
+    thinning = 0.9 / max(deepest**0.3 if cloud.scale else 1.5 * deepest, 1, levels.max())
+    return clouds, (thinning * (np.diff(levels, prepend=0) if piles else levels)).clip(0, 1)
 
 
-def _gas_keys(labels: str) -> list[Patch]:
+def _gas_keys(labels: str, count: int) -> list[Patch]:
     return [
         Patch(fc=to_rgba(colour, 0.6), ec=colour, ls=dashes, label=labels.format(gas))
-        for gas, colour, dashes in zip((1, 2), GASES, ("-", ":"), strict=True)
+        for gas, colour, dashes in zip(range(1, count + 1), GASES, DASHES, strict=False)
     ]
 
 
-def _legend(ax: Axes, gases: bool, running: bool) -> None:
+def _legend(ax: Axes, gases: int, running: bool) -> None:
     keys: list[Any] = [
         key("motor", marker="s", mfc="white"),
         key("sensor", marker="D", mfc="white", ms=5),
@@ -146,7 +164,7 @@ def _legend(ax: Axes, gases: bool, running: bool) -> None:
     ]
     if running:
         keys += [key("O = +1", marker="o"), key("O = \N{MINUS SIGN}1", marker="o", mfc="white")]
-    keys += _gas_keys("gas {}") if gases else []
+    keys += _gas_keys("gas {}", gases)
     legend(ax, keys)
 
 
@@ -161,8 +179,10 @@ def _running(part: FigureBase, episode: Episode) -> Update:
 
 
 def _traces(part: FigureBase, episode: Episode) -> Update:
-    policy, ax = episode.policy, part.add_subplot()
-    p, live = policy.parameters, wiring(policy).live
+    policy: Any = episode.policy
+    ax = part.add_subplot()
+    p = policy.parameters
+    live = wiring(policy).live
     shown = np.flatnonzero(live)[:MAX_TRACES]
     outputs, courses = np.array(episode.brain).transpose(1, 0, 2)
     motors = policy.encoding.params["motors"]
@@ -170,18 +190,21 @@ def _traces(part: FigureBase, episode: Episode) -> Update:
         f"{'motor ' if i < motors else 'sensor ' if p['sensor'][i] >= 0 else ''}{i}" for i in shown
     ]
     traces.stack(ax, outputs[:, shown], names, (-1, 1))
-    gases = np.array([courses * (p["gas"] == gas) @ p["spread"][shown].T for gas in (1, 2)])
+    numbers = range(1, policy.variant.gas_count + 1)
+    gases = np.array([courses * (p["gas"] == gas) @ p["spread"][shown].T for gas in numbers])
     most = gases.max()
-    for levels, colour in zip(gases / (most or 1), GASES, strict=True):
+    for levels, colour in zip(gases / (most or 1), GASES, strict=False):
         for row in np.flatnonzero(levels.any(axis=0)):
-            floor, top = traces.height(row, np.zeros(1)), traces.height(row, levels[:, row])
+            floor = traces.height(row, np.zeros(1))
+            top = traces.height(row, levels[:, row])
             ax.fill_between(
                 np.arange(len(levels)), floor, top, color=colour, alpha=0.6, linewidth=0
             )
     ax.set_title("Live nodes" + some_of(len(shown), live.sum(), "nodes"))
-    keys = _gas_keys(f"gas {{}}, 0 to {most:.2g}") if most else []
+    keys = _gas_keys(f"gas {{}}, 0 to {most:.2g}", len(numbers)) if most else []
     legend_below(part, [key("output O, \N{MINUS SIGN}1 to 1", linewidth=0.8), *keys])
     return traces.timeline(ax, episode.steps)
 
 
-NETWORK, ACTIVITY = Panel(_running, 5.2, 4.0), [Panel(_traces, 4.4, 4.0)]
+NETWORK = Panel(_running, 5.2, 4.0)
+ACTIVITY = [Panel(_traces, 4.4, 4.0)]

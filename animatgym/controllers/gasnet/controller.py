@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 import numpy as np
 
-from animatgym.controllers.gasnet import derived, network
-from animatgym.controllers.gasnet.phenotype import NAMES
+from animatgym.controllers.gasnet import derived, layout
+from animatgym.controllers.gasnet.variants import Variant
 from animatgym.controllers.kernels import KernelController
 from animatgym.fixed import FixedParameters, read_only
 
@@ -13,24 +15,34 @@ _WHOLE = ("sensor", "emits", "gas")
 
 
 class GasNetController(FixedParameters, KernelController):
-    """Its readings are read-only. In a batch, each has a first axis for the episodes."""
+    """A GasNet that acts, as `GasNet.build` and `GasNet.from_parameters` give it.
 
-    keywords = (*NAMES, "weights", "spread", "variant", "motors")
+    Its readings are read-only. In a batch, each has a first axis for the episodes.
+    """
+
+    keywords = (*layout.NAMES, "weights", "spread", "variant", "motors")
+
+    @property
+    def variant(self) -> Variant:
+        """The parts that it is made of."""
+        return vars(self.encoding)["variant"]
 
     @property
     def parameters(self) -> dict[str, np.ndarray]:
         """A copy of what `GasNet.from_parameters` takes: an (n,) array for each of a node's
         parameters, and the (n, n) `weights` and `spread`, whose element [i, j] is from node j to
         node i. `original` records the variant, the motors, and the nodes before any edit."""
-        n, (table, weights, spread) = self.nodes, self.net[5:8]
+        n = self.nodes
+        net = cast(layout.Net, self.net)
         named = {
-            name: row[:n].astype(int if name in _WHOLE else float)
-            for name, row in zip(NAMES, table, strict=False)
+            name: net.nodes[name][:n].astype(np.float32).astype(int if name in _WHOLE else float)
+            for name in layout.names(len(self.variant.gases))
         }
+        motors = self.encoding.options["motors"]
         return named | {
-            "weights": weights[:n, :n].astype(float),
-            "spread": spread[:n, :n].astype(float),
-            "original": derived.original(self.encoding, self.genome, named),
+            "weights": net.weights[:n, :n].astype(float),
+            "spread": net.spread[:n, :n].astype(float),
+            "original": derived.original(self.variant, motors, self.genome, named),
         }
 
     def _block(self, block: int) -> np.ndarray:
@@ -39,16 +51,17 @@ class GasNetController(FixedParameters, KernelController):
     @property
     def outputs(self) -> np.ndarray:
         """O of Eq. 1, for each node."""
-        return self._block(network.OUTPUT)
+        return self._block(layout.OUTPUT)
 
     @property
     def emission(self) -> np.ndarray:
         """T of Eq. 3, for each node."""
-        return self._block(network.COURSE)
+        return self._block(layout.COURSE)
 
     @property
     def concentrations(self) -> np.ndarray:
-        """(2, n): gas 1 and gas 2 at each node, which the next step will use."""
+        """(gases, n): C1, C2 and so on at each node, which the next step will use."""
         parameters = self.parameters
-        emitted = self.emission[..., None, :] * (parameters["gas"] == [[1], [2]])
+        gases = 1 + np.arange(self.variant.gas_count)[:, None]
+        emitted = self.emission[..., None, :] * (parameters["gas"] == gases)
         return read_only(emitted @ parameters["spread"].T)

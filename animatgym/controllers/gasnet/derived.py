@@ -6,70 +6,116 @@ record of the original, which tells which of the two has been edited.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
+from animatgym.controllers.gasnet import tabulate
 from animatgym.controllers.gasnet.genes import EXTRA
-from animatgym.controllers.gasnet.phenotype import NAMES
-from animatgym.controllers.gasnet.variants import EXPONENTS, GAIN, GAS_WEIGHT, RECEPTORS, Variant
-from animatgym.controllers.kernels import KernelEncoding
+from animatgym.controllers.gasnet.layout import EFFECTS, NAMES, NODE
+from animatgym.controllers.gasnet.variants import MAX_NAME, Variant
 
+#: An array for each parameter, with a number for each node.
 Nodes = Mapping[str, np.ndarray]
 
 GEOMETRY = ("x", "y", "radius", "cloud_x", "cloud_y")
-#: The w of `gnetNw` and the two amounts of `receptor`, where there are no genes for them.
-FACTORS = {"w": 1.0, "up": 1.0, "down": 0.0}
-ORIGINAL = np.dtype(
-    [("variant", "U16"), ("motors", "U16"), *((name, float) for name in (*NAMES, *FACTORS))]
-)
+DEFAULTS = dict.fromkeys(NAMES, 0.0) | {
+    "x": 0.5,
+    "y": 0.5,
+    "cloud_x": 0.5,
+    "cloud_y": 0.5,
+    "gain": 1.0,
+    "sensor": -1.0,
+    "sensitivity": 1.0,
+    "gas": 1.0,
+    "rate": 0.5,
+    "radius": 0.3,
+    "strength": 1.0,
+}
 
 
-def original(encoding: KernelEncoding, genome: np.ndarray, nodes: Nodes) -> np.ndarray:
-    """A record for each node. A factor is NaN in a network set by hand, which does not keep it."""
-    fields = {**nodes, **FACTORS}
-    fields |= {name: encoding.options[name] for name in ("variant", "motors")}
-    extra = int(encoding.params["extra"])
-    for k, name in enumerate({GAS_WEIGHT: ["w"], RECEPTORS: ["up", "down"]}.get(extra, [])):
-        levels = np.array([0, 1, 2] if name == "w" else [0, 0.5, 1])
-        has_genes = genome.dtype.kind == "i"
-        fields[name] = levels[genome[:, EXTRA + k] * 3 // 100] if has_genes else np.nan
-    records = np.zeros(len(genome), ORIGINAL)
-    for name, values in fields.items():
-        records[name] = values
+def original(variant: Variant, motors: str, genome: np.ndarray, nodes: Nodes) -> np.ndarray:
+    """A record for each node. That of an evolved network has the extra genes too."""
+    fields: list[tuple] = [("variant", f"U{MAX_NAME}"), ("motors", "U16")]
+    fields += [(name, float) for name in nodes]
+    values: dict[str, object] = {"variant": variant.name, "motors": motors, **nodes}
+    if genome.dtype.kind == "i" and variant.genes.count:
+        fields.append(("genes", int, (variant.genes.count,)))
+        values["genes"] = genome[:, EXTRA : EXTRA + variant.genes.count]
+    records = np.zeros(len(genome), fields)
+    for name, value in values.items():
+        records[name] = value
     return records
 
 
-def unused(kind: Variant) -> set[str]:
+def unused(variant: Variant) -> set[str]:
     """The parameters that can change nothing in a variant."""
-    names = {"gain"} if kind.modulation == EXPONENTS else {"a0", "b0"}
-    if kind.instant:
+    names = {*variant.modulation.ignores, *EFFECTS[len(variant.gases) :]}
+    if variant.course.rate is not None:
         names |= {"rate"}
-    if kind.everywhere or not kind.spatial:
+    if variant.cloud is None or variant.cloud.uniform:
         names |= {*GEOMETRY}
-    if kind.extra == RECEPTORS:
-        names |= {"gas", "effect2"}
-    if kind.peak == 0:
-        names |= {*GEOMETRY, "emits", "gas", "rate", "effect1", "effect2", "spread"}
+    if len(variant.gases) == 1:
+        names |= {"gas"}
+    if not variant.has_gas:
+        names |= {*GEOMETRY, *EFFECTS, "emits", "gas", "rate", "spread"}
     return names
 
 
-def effects(kind: Variant, p: Nodes) -> dict[str, Any]:
-    """alpha and -beta of Eq. 4, or +1 and -1 where the gas changes the bias or the exponents."""
-    up, down = 4 - p["gain"], -4 - p["gain"]
-    if kind.modulation != GAIN:
-        up, down = np.ones_like(up), -np.ones_like(down)
-    elif kind.extra == RECEPTORS:
-        up, down = p["up"] * up + p["down"] * down, np.zeros_like(down)
-    return {"effect1": up, "effect2": down}
+def defaults(variant: Variant, n: int) -> dict[str, np.ndarray]:
+    """The parameters of n nodes for which none is given."""
+    nodes = {name: np.full(n, value) for name, value in DEFAULTS.items()}
+    if variant.course.rate is not None:
+        nodes["rate"] = np.full(n, variant.course.rate, float)
+    return nodes | effects(variant, nodes["gain"])
 
 
-def spread(kind: Variant, p: Nodes) -> np.ndarray:
-    """Eq. 2, for every pair of nodes."""
-    distance = np.hypot(p["x"][:, None] - p["cloud_x"], p["y"][:, None] - p["cloud_y"])
-    d = distance / p["radius"]
-    peak = kind.peak * (p["w"] if kind.extra == GAS_WEIGHT else 1)
-    levels = peak * np.exp(-2 * d * kind.gradient) * ((d < 1) | kind.everywhere)
+def effects(variant: Variant, gain: np.ndarray) -> dict[str, np.ndarray]:
+    """Each gas's effect before any extra genes, such as alpha and -beta of Eq. 4."""
+    found = {name: np.zeros(len(gain)) for name in EFFECTS}
+    for name, gas in zip(EFFECTS, variant.gases, strict=False):
+        found[name] = gas.effect + gas.per_gain * gain
+    return found
+
+
+def records(nodes: Nodes) -> np.ndarray:
+    """The nodes as records of NODE."""
+    result = np.zeros(len(nodes["gain"]), NODE)
+    for name in DEFAULTS:
+        result[name] = nodes[name]
+    return result
+
+
+def following(variant: Variant, nodes: Nodes, genes: np.ndarray | None) -> dict[str, np.ndarray]:
+    """The effects and the `strength` that follow from the gain and from the extra genes.
+
+    With no genes, one that needs them is NaN. An effect that never follows the gain is not needed.
+    """
+    plain = effects(variant, nodes["gain"]) | {"strength": np.ones(len(nodes["gain"]))}
+    if genes is not None:
+        changed = tabulate.expressed(variant.genes, genes, records({**nodes, **plain}))
+        return {name: changed[name] for name in plain}
+    return plain | {name: plain[name] * np.nan for name in _needing_genes(variant)}
+
+
+@functools.cache
+def _needing_genes(variant: Variant) -> list[str]:
+    """Found by trying random genes, each with two gains."""
+    genes = np.random.default_rng(0).integers(100, size=(200, variant.genes.count))
+    low = following(variant, defaults(variant, 200) | {"gain": np.full(200, -1.0)}, genes)
+    high = following(variant, defaults(variant, 200), genes)
+    plain = defaults(variant, 200)
+    from_genes = [name for name in high if (high[name] != plain[name]).any()]
+    return [name for name in from_genes if name == "strength" or (low[name] != high[name]).any()]
+
+
+def spread(variant: Variant, nodes: Nodes) -> np.ndarray:
+    """Eq. 2 at T = 1, or the variant's own cloud, for every pair of nodes."""
+    dx = nodes["x"][:, None] - nodes["cloud_x"]
+    dy = nodes["y"][:, None] - nodes["cloud_y"]
+    if variant.cloud is None:
+        return np.full(dx.shape, np.nan)
+    levels = nodes["strength"] * tabulate.levels(variant.cloud, np.hypot(dx, dy) / nodes["radius"])
     np.fill_diagonal(levels, 0)
     return levels

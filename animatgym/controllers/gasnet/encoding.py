@@ -4,72 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from animatgym import checks
 from animatgym.controllers.base import Genome, HasSpaces
-from animatgym.controllers.gasnet import assembly, genes, network, phenotype
-from animatgym.controllers.gasnet.controller import GasNetController
-from animatgym.controllers.gasnet.variants import EXTRA_GENES, VARIANTS
-from animatgym.controllers.kernels import Brain, KernelEncoding, Workspace
-from animatgym.lanes import record
+from animatgym.controllers.gasnet import by_hand, compiling, genes
+from animatgym.controllers.gasnet.base import MAX_NODES, NodeRows
+from animatgym.controllers.gasnet.variants import Variant
+from animatgym.controllers.kernels import Brain
 
-MAX_NODES = 1000
-#: The nodes that drive one output.
-MOTORS = {"paired": 2, "direct": 1}
 #: The options that change the number of nodes, which full wiring fixes.
 GROWTH = ("max_nodes", "add_rate", "delete_rate")
-
-
-class NodeRows(KernelEncoding):
-    """What the evolved and the hand-set GasNet share: a genome has a row for each node."""
-
-    controller = GasNetController
-    fixed = ("variant", "motors", "nodes", "full")
-
-    def __init__(self, env: HasSpaces, *, variant: str = "gnet", motors: str = "paired") -> None:
-        super().__init__(env)
-        variant = checks.one_of("variant", variant, VARIANTS)
-        motors = checks.one_of("motors", motors, MOTORS)
-        self.variant = VARIANTS[variant]
-        #: The number of motor nodes, which come first.
-        self.motors = self.actions.size * MOTORS[motors]
-        if self.motors > MAX_NODES:
-            raise ValueError(
-                f"{self.motors} motors are too many: a GasNet has up to {MAX_NODES} nodes"
-            )
-        self.options |= {"variant": variant, "motors": motors}
-
-    def configure(self, *, genes: int, pairs: int, **params: Any) -> None:
-        self._genes, self._pairs = genes, pairs
-        self.params = record(
-            **self.variant._asdict(),
-            paired=self.options["motors"] == "paired",
-            outputs=self.actions.size,
-            motors=self.motors,
-            genes=genes,
-            pairs=pairs,
-            **params,
-        )
-
-    def _rows(self, n: int) -> tuple[int, int]:
-        return n, self._genes + self._pairs * n
-
-    def shape(self, length: int) -> tuple[int, ...]:
-        return self._rows(genes.node_count(self._genes, self._pairs, length))
-
-    def check_shape(self, shape: tuple[int, ...]) -> None:
-        if not (shape and shape == self._rows(shape[0]) and self.motors <= shape[0] <= MAX_NODES):
-            columns = f"{self._genes} + {self._pairs} * nodes" if self._pairs else self._genes
-            raise ValueError(
-                f"a genome of this GasNet has shape (nodes, {columns}), with {self.motors} to "
-                f"{MAX_NODES} nodes, not {shape}"
-            )
-
-    def workspace(self, length: int) -> Workspace:
-        return assembly.workspace(self.shape(length)[0])
 
 
 class GasNet(NodeRows):
@@ -80,25 +26,28 @@ class GasNet(NodeRows):
 
     Args:
         env: only its two spaces are read.
-        variant: one of the thirteen in `VARIANTS`.
+        variant: a `Variant`, or its name in any letter case. `VARIANTS` has the built-in ones.
         wiring: "segments", or "full" for a fixed number of nodes with evolved weights.
         motors: "paired" gives each action two on-off nodes, forward and back; "direct" one node.
         nodes: in a new genome. By default 14, or 4 if fully wired; more if the motors need it.
-        mutation_rate, mutation_width: each gene's chance of a Gaussian step, and its deviation.
+        max_nodes: mutation adds none beyond this. By default 100, or twice `nodes`.
+        mutation_rate: each gene's chance to mutate.
+        mutation_width: the deviation of a gene's Gaussian step.
         jump_rate: the share of mutations that draw a gene with options afresh.
-        add_rate, delete_rate: each genome's chance to gain, and to lose, a node; by default 0.04.
-        max_nodes: mutation adds none beyond this. These last three are not for full wiring.
+        add_rate: each genome's chance to gain a node; by default 0.04.
+        delete_rate: its chance to lose one; by default 0.04. Full wiring refuses this, `add_rate`
+            and `max_nodes`.
     """
 
     name = "gasnet"
     dtype = np.int64
-    brain = Brain(assembly.decoder(phenotype.express), network.update, genes.mutate)
+    from_parameters = staticmethod(by_hand.from_parameters)
 
     def __init__(
         self,
         env: HasSpaces,
         *,
-        variant: str = "gnet",
+        variant: str | Variant = "gnet",
         wiring: str = "segments",
         motors: str = "paired",
         nodes: int | None = None,
@@ -126,8 +75,8 @@ class GasNet(NodeRows):
             self.options |= growth
         height, width, channels = self.observations.image or (0, 0, 0)
         self.configure(
-            genes=genes.EXTRA + EXTRA_GENES[self.variant.extra],
-            pairs=int(self.full) if self.variant.spatial else 2,
+            genes=genes.EXTRA + self.variant.genes.count,
+            pairs=2 if self.variant.cloud is None else int(self.full),
             full=self.full,
             elements=self.observations.size,
             height=height,
@@ -137,7 +86,9 @@ class GasNet(NodeRows):
             **growth,
         )
 
-    def _growth(self, max_nodes: Any, add_rate: Any, delete_rate: Any) -> dict[str, float]:
+    def _growth(
+        self, max_nodes: int | None, add_rate: float | None, delete_rate: float | None
+    ) -> dict[str, float]:
         if self.full:
             for name, value in zip(GROWTH, (max_nodes, add_rate, delete_rate), strict=True):
                 if value is not None:
@@ -157,7 +108,7 @@ class GasNet(NodeRows):
         }
 
     @classmethod
-    def stored_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+    def stored_options(cls, options: Mapping[str, object]) -> dict[str, object]:
         """The options in a file, less any that had no effect on what it holds."""
         idle = GROWTH if options.get("wiring") == "full" else ()
         return {name: value for name, value in options.items() if name not in idle}
@@ -169,12 +120,9 @@ class GasNet(NodeRows):
             raise AttributeError('only a GasNet with wiring="full" has a fixed size')
         return math.prod(self._rows(self.nodes))
 
-    @staticmethod
-    def from_parameters(env: HasSpaces, **parameters: Any) -> GasNetController:
-        """A network set by hand. `explicit.from_parameters` lists the parameters."""
-        from animatgym.controllers.gasnet.explicit import from_parameters  # it imports this module
-
-        return from_parameters(env, **parameters)
+    @property
+    def brain(self) -> Brain:  # type: ignore[override]
+        return compiling.brain(self.variant)
 
     def sample(self, rng: np.random.Generator) -> np.ndarray:
         return rng.integers(100, size=self._rows(self.nodes))

@@ -1,201 +1,111 @@
-"""From genes to named parameters: what each node is, and the two matrices that join them.
-
-`table[name, i]` is a parameter of node i. `weights[i, j]` is the link from j to i, and
-`spread[i, j]` the concentration of j's gas at i when j's T is 1. Rows are padded to whole lanes.
-"""
+"""From a genome to the parameters of a `Net`: each node's, and the two matrices that join them."""
 
 from __future__ import annotations
-
-import math
-from typing import Any
 
 import numpy as np
 
 from animatgym.controllers.gasnet import genes as g
-from animatgym.controllers.gasnet import variants as v
-from animatgym.controllers.gasnet.genes import GAINS, node_count, option
-from animatgym.lanes import (
-    WIDTH,
-    Lanes,
-    Params,
-    exp2,
-    fma,
-    kernel,
-    lane_numbers,
-    rows,
-    sqrt,
-    where,
-)
+from animatgym.controllers.gasnet.genes import COS, GAINS, SIN, node_count, option, signed
+from animatgym.controllers.gasnet.layout import NEVER, NODE, WHEN_ACTIVE, Net
+from animatgym.controllers.gasnet.plane import connector, place
+from animatgym.lanes import Kernel, Params, kernel
 
-NAMES = (
-    "x",  # in the unit square
-    "y",
-    "bias",  # b
-    "gain",  # k0
-    "sensor",  # the element of the flat observation that it reads, or -1
-    "threshold",  # an input no larger than this, either way, counts as 0
-    "sensitivity",  # a factor on the input
-    "emits",  # NEVER, WHEN_ACTIVE, or when gas 1 or gas 2 is high: 2 or 3
-    "gas",  # 1 or 2
-    "rate",  # 1 / s
-    "radius",  # of its cloud
-    "cloud_x",
-    "cloud_y",
-    "effect1",  # of a unit of gas 1 on the gain, the bias or an exponent
-    "effect2",
-    "a0",  # for `power`
-    "b0",
-)
-X, Y, BIAS, GAIN, SENSOR, THRESHOLD, SENSITIVITY, EMITS, GAS, RATE = range(10)
-RADIUS, CLOUD_X, CLOUD_Y, EFFECT1, EFFECT2, A0, B0 = range(10, len(NAMES))
-NEVER, WHEN_ACTIVE = 0, 1
-
-# Further rows of the table hold the geometry in units of one gene, where it is exact.
-_AT_X, _AT_Y, _CLOUD_X, _CLOUD_Y, _EDGE, _FALL, _PEAK, _SELF, _SEGMENTS = range(17, 26)
-_SEGMENT_ROWS = 6
-TABLE_ROWS = _SEGMENTS + 2 * _SEGMENT_ROWS
-
-_ANGLES = np.arange(200) * math.tau / 100
-_COS, _SIN = np.cos(_ANGLES).round(15), np.sin(_ANGLES).round(15)
-# A hair clockwise, so that a node exactly on a segment's first edge is in, and on its last, out.
-_EDGE_COS, _EDGE_SIN = np.array([np.cos(_ANGLES - 1e-9), np.sin(_ANGLES - 1e-9)], np.float32)
 _SENSITIVITIES = 2 ** (np.arange(100) * 5 / 99)
+_FIELDS = len(NODE)
 
 
 @kernel
-def _sensor(p: Params, genes: Any, table: Any, i: int) -> None:
-    radius, angle = genes[g.PIXEL_RADIUS], genes[g.PIXEL_ANGLE]
+def _express_input(p: Params, genes: np.ndarray, node: Params, is_motor: bool) -> None:
+    radius = genes[g.PIXEL_RADIUS]
+    angle = genes[g.PIXEL_ANGLE]
     if p.channels:
         r = radius / 99
-        row = min(int(p.height / 2 * (1 - r * _SIN[angle]) + 1e-9), p.height - 1)
-        column = min(int(p.width / 2 * (1 + r * _COS[angle]) + 1e-9), p.width - 1)
-        element = (row * p.width + column) * p.channels + (
-            angle % p.channels if p.channels > 1 else 0
-        )
+        row = min(int(p.height / 2 * (1 - r * SIN[angle]) + 1e-9), p.height - 1)
+        column = min(int(p.width / 2 * (1 + r * COS[angle]) + 1e-9), p.width - 1)
+        channel = angle % p.channels if p.channels > 1 else 0
+        element = (row * p.width + column) * p.channels + channel
         # The margin keeps a pixel that equals its threshold out, however float32 rounds.
-        table[THRESHOLD, i], table[SENSITIVITY, i] = genes[g.THRESHOLD] / 99 + 1e-6, 1
+        node.threshold = genes[g.THRESHOLD] / 99 + 1e-6
+        node.sensitivity = 1
     else:
         element = (100 * radius + angle) * p.elements // 10_000
-        table[THRESHOLD, i] = max(2 * genes[g.THRESHOLD] / 99 - 1, 0)
-        table[SENSITIVITY, i] = _SENSITIVITIES[angle]
-    table[SENSOR, i] = element if (i >= p.motors) & (genes[g.SENSOR] >= 50) else -1
+        node.threshold = max(2 * genes[g.THRESHOLD] / 99 - 1, 0)
+        node.sensitivity = _SENSITIVITIES[angle]
+    node.sensor = element if (genes[g.SENSOR] >= 50) & (not is_motor) else -1
 
 
 @kernel
-def _node(p: Params, genes: Any, table: Any, i: int) -> None:
-    x, y, gain = genes[g.X], genes[g.Y], GAINS[option(genes[g.GAIN], len(GAINS))]
-    table[BIAS, i], table[GAIN, i] = genes[g.BIAS] * (2 / 99) - 1, gain
-    table[EMITS, i] = option(genes[g.EMITS], 4) if p.peak > 0 else NEVER
-    table[GAS, i] = 1 + option(genes[g.GAS], 2)
-    table[RATE, i] = 1 if p.instant else 11 / (22 + genes[g.SLOPE])
-    radius, peak = 9.9 + genes[g.GAS_RADIUS] / 2, p.peak
-    cloud_x, cloud_y = float(x), float(y)
-    up, down = 4 - gain, -(4 + gain)  # alpha and -beta of Eq. 4
-    if p.extra == v.GAS_WEIGHT:
-        peak *= option(genes[g.EXTRA], 3)
-    elif p.extra == v.GAMMA:
-        up = genes[g.EXTRA] * (2 / 99)
-        down = -up
-    elif p.extra == v.CLOUD:
-        cloud_x += genes[g.EXTRA] / 2 * _COS[genes[g.EXTRA + 1]]
-        cloud_y += genes[g.EXTRA] / 2 * _SIN[genes[g.EXTRA + 1]]
-    elif p.extra == v.RECEPTORS:  # one gas, which both receptors and both triggers respond to
-        up = (up * option(genes[g.EXTRA], 3) + down * option(genes[g.EXTRA + 1], 3)) / 2
-        down = 0
-        table[GAS, i], table[EMITS, i] = 1, min(table[EMITS, i], 2)
-    elif p.extra == v.POWERS:
-        up, down = 1, -1
-        table[A0, i], table[B0, i] = (
-            genes[g.EXTRA] * (2 / 99) - 1,
-            genes[g.EXTRA + 1] * (2 / 99) - 1,
-        )
-    table[EFFECT1, i], table[EFFECT2, i] = up, down
-    table[X, i], table[Y, i], table[RADIUS, i] = x * (1 / 99), y * (1 / 99), radius * (1 / 99)
-    table[CLOUD_X, i], table[CLOUD_Y, i] = cloud_x * (1 / 99), cloud_y * (1 / 99)
+def _express_node(p: Params, genes: np.ndarray, node: Params) -> None:
+    node.x = genes[g.X] * (1 / 99)
+    node.y = genes[g.Y] * (1 / 99)
+    node.bias = signed(genes[g.BIAS])
+    node.gain = GAINS[option(genes[g.GAIN], len(GAINS))]
+    node.a0 = 0
+    node.b0 = 0
 
-    table[_AT_X, i], table[_AT_Y, i], table[_CLOUD_X, i], table[_CLOUD_Y, i] = (
-        x,
-        y,
-        cloud_x,
-        cloud_y,
-    )
-    table[_EDGE, i] = np.inf if p.everywhere else radius**2
-    table[_FALL, i] = -2 * math.log2(math.e) / radius if p.gradient else 0
-    table[_PEAK, i] = peak
-    table[_SELF, i] = (option(genes[g.SELF_LINK], 3) + 1) % 3 - 1  # none, +1, -1
-    for gene, row in ((g.EXCITATORY, _SEGMENTS), (g.INHIBITORY, _SEGMENTS + _SEGMENT_ROWS)):
-        extent, first = genes[gene + 1], genes[gene + 2]
-        table[row, i], table[row + 1, i] = genes[gene] ** 2 / 4, extent
-        table[row + 2, i], table[row + 3, i] = _EDGE_COS[first], _EDGE_SIN[first]
-        table[row + 4, i], table[row + 5, i] = _EDGE_COS[first + extent], _EDGE_SIN[first + extent]
-    _sensor(p, genes, table, i)
+    # With one gas, the gene keeps its four options, and the last two both wait for that gas.
+    emits = option(genes[g.EMITS], 2 + max(p.gases, 2))
+    node.emits = min(emits, WHEN_ACTIVE + p.gases) if p.peak > 0 else NEVER
+    node.gas = 1 + option(genes[g.GAS], p.gases)
+    node.rate = p.rate if p.rate else 11 / (22 + genes[g.SLOPE])  # 1/s, for s in 2..11
+    node.radius = (9.9 + genes[g.GAS_RADIUS] / 2) * (1 / 99)  # 0.1..0.6
+    node.cloud_x = node.x
+    node.cloud_y = node.y
+    node.strength = 1
+
+    node.effect1 = p.effects[0] + p.per_gain[0] * node.gain
+    node.effect2 = p.effects[1] + p.per_gain[1] * node.gain
+    node.effect3 = p.effects[2] + p.per_gain[2] * node.gain
+    node.effect4 = p.effects[3] + p.per_gain[3] * node.gain
 
 
 @kernel
-def _in_segment(segment: Any, stride: int, dx: Lanes, dy: Lanes) -> Lanes:
-    """1 if (dx, dy) is in the segment, else 0. Cross products stand in for the bearing."""
-    after_first = fma(segment[2 * stride], dy, -segment[3 * stride] * dx) > 0
-    before_last = fma(segment[4 * stride], dy, -segment[5 * stride] * dx) <= 0
-    wide = segment[stride] > 50
-    between = (after_first & before_last) | (wide & (after_first | before_last))
-    return where(between & (fma(dx, dx, dy * dy) < segment[0]), 1.0, 0.0)
+def _express_pairs(p: Params, genes: np.ndarray, net: Net, n: int, i: int) -> None:
+    """The genes of node i for each other node, which take the place of the plane."""
+    for j in range(n):
+        if p.full:
+            net.weights[i, j] = signed(genes[j])
+        elif j != i:  # about as sparse as segments make it
+            net.weights[i, j] = int(genes[j] >= 91) - int(genes[j] < 9)
+        if not p.spatial and j != i:
+            level = genes[n + j] / 99 if p.full else max(genes[n + j] - 74, 0) / 25
+            net.spread[i, j] = level * net.nodes[j].strength
 
 
-@kernel
-def _plane(n: int, table: Any, weights: Any, spread: Any) -> None:
-    """Segment wiring and Eq. 2, with lanes across the sources."""
-    stride = table.shape[1] // WIDTH
-    for block in range((n + WIDTH - 1) // WIDTH):
-        source, j = rows(table) + block, lane_numbers() + block * WIDTH
+def from_genes(express_extra: Kernel, profile: Kernel) -> Kernel:
+    """The `fill` kernel, from a choice among the `express` of extra genes, and from a profile."""
+    connect = connector(profile)
+
+    @kernel
+    def fill(p: Params, genome: np.ndarray, net: Net) -> int:
+        n = node_count(p.genes, p.pairs, len(genome))
+        columns = p.genes + p.pairs * n
         for i in range(n):
-            x, y, other = table[_AT_X, i], table[_AT_Y, i], (j != i) & (j < n)
-            dx, dy = x - source[_AT_X * stride], y - source[_AT_Y * stride]
-            dx = where(
-                (dx == 0) & (dy == 0), 2.0**-4, dx
-            )  # a node on top of j is at a bearing of 0
-            weight = _in_segment(source + _SEGMENTS * stride, stride, dx, dy)
-            weight -= _in_segment(source + (_SEGMENTS + _SEGMENT_ROWS) * stride, stride, dx, dy)
-            rows(weights)[i * stride + block] = where(
-                other, weight, where(j == i, table[_SELF, i], 0)
-            )
+            genes = genome[i * columns :]
+            node = net.nodes[i]
+            _express_node(p, genes, node)
+            _express_input(p, genes, node, i < p.motors)
+            express_extra(p.express, genes[g.EXTRA : p.genes], node)
+            place(p, genes, node, net.plane, i)
+        connect(n, net.plane, net.weights, net.spread)
+        if p.pairs:
+            for i in range(n):
+                _express_pairs(p, genome[i * columns + p.genes :], net, n, i)
+        return n
 
-            dx, dy = x - source[_CLOUD_X * stride], y - source[_CLOUD_Y * stride]
-            squared = fma(dx, dx, dy * dy)
-            level = source[_PEAK * stride] * exp2(source[_FALL * stride] * sqrt(squared))
-            reached = other & (squared < source[_EDGE * stride])
-            rows(spread)[i * stride + block] = where(reached, level, 0.0)
+    return fill
 
 
 @kernel
-def express(p: Params, genes: Any, table: Any, weights: Any, spread: Any) -> int:
-    """Fill the three arrays from a flat genome, and return the number of nodes."""
-    n = node_count(p.genes, p.pairs, len(genes))
-    length = p.genes + p.pairs * n
+def from_values(p: Params, genome: np.ndarray, net: Net) -> int:
+    """The `fill` kernel for a genome whose rows are a node's parameters, weights and spread."""
+    n = node_count(p.genes, p.pairs, len(genome))
+    values = net.nodes.view(np.float64)  # type: ignore[attr-defined]
     for i in range(n):
-        _node(p, genes[i * length :], table, i)
-    _plane(n, table, weights, spread)
-    if p.pairs:
-        for i in range(n):
-            pairs = genes[i * length + p.genes :]
-            for j in range(n):
-                if p.full:
-                    weights[i, j] = pairs[j] * (2 / 99) - 1
-                elif j != i:  # about as sparse as segments make it
-                    weights[i, j] = (pairs[j] >= 91) - (pairs[j] < 9)
-                if not p.spatial and j != i:
-                    spread[i, j] = pairs[n + j] / 99 if p.full else max(pairs[n + j] - 74, 0) / 25
-    return n
-
-
-@kernel
-def copy_parameters(p: Params, genes: Any, table: Any, weights: Any, spread: Any) -> int:
-    """As `express`, for a genome whose rows hold the named parameters and the two matrices."""
-    n = node_count(p.genes, p.pairs, len(genes))
-    for i in range(n):
-        row = genes[i * (p.genes + 2 * n) :]
-        for name in range(p.genes):
-            table[name, i] = row[name]
-        for j in range(weights.shape[1]):
-            weights[i, j] = row[p.genes + j] if j < n else 0
-            spread[i, j] = row[p.genes + n + j] if j < n else 0
+        row = genome[i * (p.genes + 2 * n) :]
+        for field in range(_FIELDS):
+            values[i * _FIELDS + field] = row[field] if field < p.genes else 0
+        for j in range(net.weights.shape[1]):
+            net.weights[i, j] = row[p.genes + j] if j < n else 0
+            net.spread[i, j] = row[p.genes + n + j] if j < n else 0
     return n

@@ -6,13 +6,12 @@ episode. Every matrix is boolean, and its element [i, j] is from node j to node 
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from animatgym.controllers.gasnet.controller import GasNetController
-from animatgym.controllers.gasnet.phenotype import WHEN_ACTIVE
-from animatgym.controllers.gasnet.variants import EXPONENTS, GAIN
+from animatgym.controllers.gasnet.layout import EFFECTS, WHEN_ACTIVE
 
 
 class Wiring(NamedTuple):
@@ -41,42 +40,55 @@ class Structure(NamedTuple):
 
 
 def wiring(policy: GasNetController) -> Wiring:
-    """The links, emitters and live nodes of a GasNet."""
+    """The links, emitters and live nodes of a GasNet.
+
+    Args:
+        policy: from `build`, `from_parameters` or `animatgym.load`.
+    """
     if not isinstance(policy, GasNetController):
         raise ValueError(f"give a GasNet from `build` or `load`, not a {type(policy).__name__}")
-    p, encoding = policy.parameters, policy.encoding
-    kind: Any = encoding.variant  # type: ignore[attr-defined]
-    electrical, reaches = p["weights"] != 0, p["spread"] != 0
+    p = policy.parameters
+    variant = policy.variant
+    electrical = p["weights"] != 0
+    reaches = p["spread"] != 0
 
     active = p["emits"] == WHEN_ACTIVE
     triggers = reaches & (p["emits"][:, None] - WHEN_ACTIVE == p["gas"])
     emitters = _reached(active, triggers)
     triggers &= emitters
-    effects = np.where(p["gas"] == 1, p["effect1"][:, None], p["effect2"][:, None])
-    modulates = reaches & emitters & (effects != 0)
+    effects = np.column_stack([p[name] for name in EFFECTS[: variant.gas_count]])
+    modulates = reaches & emitters & (effects[:, p["gas"] - 1] != 0)
 
-    # Eq. 1 multiplies the inputs by the gain, so neither matters without the other.
-    hears, feels = (p["gain"] != 0) | (kind.modulation == EXPONENTS), np.ones_like(active)
-    if kind.modulation == GAIN:
-        hears, feels = hears | modulates.any(axis=1), electrical.any(axis=1) | (p["sensor"] >= 0)
+    hears = np.ones_like(active)
+    felt = modulates
+    if variant.modulation.gated:  # neither the inputs nor the gain matters without the other
+        numbers = [k for k, gas in enumerate(variant.gases, 1) if gas.changes == "gain"]
+        on_gain = np.isin(p["gas"], numbers)
+        has_inputs = electrical.any(axis=1) | (p["sensor"] >= 0)
+        hears = (p["gain"] != 0) | (modulates & on_gain).any(axis=1)
+        felt = modulates & (has_inputs[:, None] | ~on_gain)
     # A graph of 2n signals: each node's output, and then each node's gas.
-    causes = np.block(
-        [[electrical & hears[:, None], modulates & feels[:, None]], [np.diag(active), triggers]]
-    )
-    motors = np.arange(2 * policy.nodes) < encoding.params["motors"]
+    causes = np.block([[electrical & hears[:, None], felt], [np.diag(active), triggers]])
+    motors = np.arange(2 * policy.nodes) < policy.encoding.params["motors"]
     by_output, by_gas = np.split(_reached(motors, causes.T), 2)
     return Wiring(electrical, modulates | triggers, emitters, by_output | by_gas)
 
 
 def structure(policy: GasNetController, *, live: bool = False) -> Structure:
-    """The counts for the whole network, or with `live` for its live nodes alone."""
+    """The counts of a GasNet's nodes and links.
+
+    Args:
+        policy: from `build`, `from_parameters` or `animatgym.load`.
+        live: count only the nodes that can change a motor, and the links among them.
+    """
     whole = wiring(policy)
     kept = whole.live if live else np.ones_like(whole.live)
     electrical, gas = (links[np.ix_(kept, kept)] for links in (whole.electrical, whole.gas))
     self_links = int(electrical.trace())
     np.fill_diagonal(electrical, False)
     np.fill_diagonal(gas, False)
-    shared, either = int((electrical & gas).sum()), electrical | gas
+    shared = int((electrical & gas).sum())
+    either = electrical | gas
     return Structure(
         nodes=int(kept.sum()),
         live_nodes=int(whole.live.sum()),
@@ -94,7 +106,8 @@ def structure(policy: GasNetController, *, live: bool = False) -> Structure:
 
 def _reached(start: np.ndarray, links: np.ndarray) -> np.ndarray:
     """The nodes of `start`, and all that a path leads to from them."""
-    reached, new = start.copy(), start
+    reached = start.copy()
+    new = start
     while new.any():
         new = links[:, new].any(axis=1) & ~reached
         reached |= new
@@ -102,7 +115,9 @@ def _reached(start: np.ndarray, links: np.ndarray) -> np.ndarray:
 
 
 def _components(links: np.ndarray) -> int:
-    both_ways, left, count = links | links.T, np.ones(len(links), bool), 0
+    both_ways = links | links.T
+    left = np.ones(len(links), bool)
+    count = 0
     while left.any():
         left &= ~_reached(np.arange(len(left)) == left.argmax(), both_ways)
         count += 1
