@@ -9,7 +9,7 @@ import contextlib
 import copy
 import itertools
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import gymnasium as gym
@@ -106,8 +106,8 @@ def of_fitness(function: Fitness, trials: int) -> Behaviour:
     return twice(measure)
 
 
-def of_encoding(encoding: Encoding) -> Behaviour:
-    """The genes of a few mutants, and their actions on random observations."""
+def of_encoding(encoding: Encoding, more: Collection[np.ndarray] = ()) -> Behaviour:
+    """The genes of a few mutants, their actions on random observations, and any `more`."""
     space = copy.deepcopy(encoding.observation_space)
     space.seed(0)
     observations = [space.sample() for _ in range(12)]
@@ -121,6 +121,7 @@ def of_encoding(encoding: Encoding) -> Behaviour:
             yield _summary(encoding.action_space, map(policy.act, observations))
             if isinstance(genome, np.ndarray) and genome.dtype != object:
                 yield _weighed(genome)
+        yield from map(_weighed, more)
 
     return twice(measure)
 

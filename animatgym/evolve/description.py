@@ -14,6 +14,7 @@ import numpy as np
 
 from animatgym import checks
 from animatgym.controllers.base import Encoding
+from animatgym.controllers.gasnet import Variant, cases
 from animatgym.envs.base import KernelEnv
 from animatgym.evolve import behaviour
 from animatgym.evolve.tasks import Task
@@ -68,9 +69,13 @@ def of_encoding(encoding: Encoding) -> Description:
 
 
 def of_own_code(encoding: Encoding) -> behaviour.Behaviour | None:
-    """The behaviour of an encoding that is not built in. This runs the user's code."""
-    kind = type(getattr(encoding, "inner", encoding))
-    return None if is_ours(kind) else behaviour.of_encoding(encoding)
+    """The behaviour of an encoding or a variant that is not built in. This runs the user's code."""
+    inner = getattr(encoding, "inner", encoding)
+    variant = getattr(inner, "variant", None)
+    if isinstance(variant, Variant) and not variant.built_in:
+        # A few random networks might make no use of the part that was edited.
+        return behaviour.of_encoding(encoding, cases.results(variant))
+    return None if is_ours(type(inner)) else behaviour.of_encoding(encoding)
 
 
 def as_data(value: Any) -> Any:

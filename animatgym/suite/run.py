@@ -19,6 +19,7 @@ import numpy as np
 
 from animatgym import files
 from animatgym.controllers.base import Encoding, Genome
+from animatgym.controllers.gasnet import Variant
 from animatgym.episodes import step_by_step
 from animatgym.evolve import behaviour, modules
 from animatgym.evolve.budget import Spending
@@ -46,14 +47,17 @@ def pack(condition: Condition, settings: dict[str, Any] | None = None) -> bytes:
     again = {label: get_task(other) for label, other in condition.again.items()}
     specs = [spec for one in (task, *again.values()) for spec in registered(one.source)]
     sent = dataclasses.replace(condition, task=task, encoding=encoding, again=again)
+    settings = settings or describe(condition)
+    # A worker learns the name of a variant by unpickling it.
+    variant = Variant.known.get(str(settings.get("options", {}).get("variant")))
     try:
-        return cloudpickle.dumps((sent, settings or describe(condition), specs))
+        return cloudpickle.dumps((sent, settings, specs, variant))
     except Exception as error:
         raise ValueError(f"{condition.name!r} cannot be sent to a worker: {error}") from error
 
 
 def _unpack(packed: bytes, snapshot: Any) -> Condition:
-    condition, expected, specs = cloudpickle.loads(packed)
+    condition, expected, specs, _ = cloudpickle.loads(packed)
     adopt_registry(specs, lambda: get_task(condition.task).example)
     if snapshot and not modules.adopt(*snapshot):
         raise ValueError("a module has changed since it was imported: start Python again")

@@ -131,7 +131,7 @@ def _clouds(
     shells = [
         Circle(centres[j], radii[j] * edge)
         if piles
-        else Annulus(centres[j], radii[j] * edge, radii[j] * min(edge, 1 / SHELLS))
+        else Annulus(centres[j], radii[j] * edge, float(radii[j] * min(edge, 1 / SHELLS)))
         for j in sources
         for edge in edges
     ]

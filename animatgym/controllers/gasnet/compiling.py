@@ -1,58 +1,47 @@
 """A variant as compiled code and as the data that this code reads.
 
-Compiling takes seconds for each env. So every variant whose kernels are among those of the
-thirteen shares one piece of code, in which a number in `p` picks the kernel. Any other variant
-gets code with its own kernels alone.
+Compiling takes seconds for each env. So all variants whose kernels are among those of the thirteen
+share one `decode` and one `update`, in which a number in `p` picks the kernel. Any other kernel
+gets a `decode` or an `update` of its own.
 """
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 
 from animatgym.controllers.gasnet import assembly, genes, mutation, network, phenotype
 from animatgym.controllers.gasnet.equations import Changes
-from animatgym.controllers.gasnet.parts import EXPONENTIAL, MAX_GASES
+from animatgym.controllers.gasnet.parts import EXPONENTIAL, MAX_GASES, RAMP, Cloud
 from animatgym.controllers.gasnet.variants import VARIANTS, Variant
 from animatgym.controllers.kernels import Brain
 from animatgym.lanes import Kernel, kernel
 
-
-class Menu(NamedTuple):
-    """The kernels in one piece of compiled code."""
-
-    profile: Kernel
-    step: Kernel
-    outputs: tuple[Kernel, ...]
-    expresses: tuple[Kernel, ...]
+_OUTPUTS = tuple(dict.fromkeys(variant.modulation.output for variant in VARIANTS.values()))
+_EXPRESSES = tuple(dict.fromkeys(variant.genes.express for variant in VARIANTS.values()))
 
 
-def _menu_of(variants: Iterable[Variant]) -> Menu:
-    """For variants with the same profile and step."""
-    first, *_ = variants = list(variants)
-    return Menu(
-        (first.cloud or EXPONENTIAL).profile,
-        first.course.step,
-        tuple(dict.fromkeys(variant.modulation.output for variant in variants)),
-        tuple(dict.fromkeys(variant.genes.express for variant in variants)),
+def _outputs(variant: Variant) -> tuple[Kernel, ...]:
+    """The modulations that its `update` chooses among."""
+    own = variant.modulation.output
+    return _OUTPUTS if own in _OUTPUTS and variant.course.step is RAMP.step else (own,)
+
+
+def _expresses(variant: Variant) -> tuple[Kernel, ...]:
+    """The kinds of extra genes that its `decode` chooses among."""
+    own = variant.genes.express
+    return (
+        _EXPRESSES
+        if own in _EXPRESSES and _cloud(variant).profile is EXPONENTIAL.profile
+        else (own,)
     )
 
 
-_SHARED = _menu_of(VARIANTS.values())
-
-
-def _menu(variant: Variant) -> Menu:
-    own = _menu_of([variant])
-    fits = (
-        own.profile is _SHARED.profile
-        and own.step is _SHARED.step
-        and variant.modulation.output in _SHARED.outputs
-        and variant.genes.express in _SHARED.expresses
-    )
-    return _SHARED if fits else own
+def _cloud(variant: Variant) -> Cloud:
+    """With no plane, genes for each pair overwrite what any cloud gave."""
+    return variant.cloud or EXPONENTIAL
 
 
 def _one_of(first: Kernel, *others: Kernel) -> Kernel:
@@ -84,15 +73,14 @@ def _update(step: Kernel, outputs: tuple[Kernel, ...]) -> Kernel:
 @functools.cache
 def brain(variant: Variant) -> Brain:
     """The kernels of a GasNet that has genes."""
-    menu = _menu(variant)
-    decode = _decode(menu.profile, menu.expresses)
-    return Brain(decode, _update(menu.step, menu.outputs), mutation.mutate)
+    decode = _decode(_cloud(variant).profile, _expresses(variant))
+    update = _update(variant.course.step, _outputs(variant))
+    return Brain(decode, update, mutation.mutate)
 
 
 def constants(variant: Variant) -> dict[str, object]:
     """The variant's fields of `p`. Their types are the same in every variant."""
-    menu = _menu(variant)
-    cloud = variant.cloud or EXPONENTIAL
+    cloud = _cloud(variant)
     changes = [Changes._fields.index(gas.changes) for gas in variant.gases]
     with_options = [*genes.WITH_OPTIONS, *(genes.EXTRA + k for k in variant.genes.with_options)]
 
@@ -100,8 +88,8 @@ def constants(variant: Variant) -> dict[str, object]:
         return np.array([*values, *[otherwise] * MAX_GASES][:MAX_GASES], type(otherwise))
 
     return {
-        "output": menu.outputs.index(variant.modulation.output),
-        "express": menu.expresses.index(variant.genes.express),
+        "output": _outputs(variant).index(variant.modulation.output),
+        "express": _expresses(variant).index(variant.genes.express),
         "spatial": variant.cloud is not None,
         "peak": float(cloud.peak),
         "scale": np.array([cloud.scale], float),  # as an array, it stays float64

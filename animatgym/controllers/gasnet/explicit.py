@@ -32,7 +32,7 @@ class ExplicitGasNet(NodeRows):
     """
 
     name = "explicit-gasnet"
-    sample = mutate = _cannot_evolve
+    sample = mutate = _cannot_evolve  # type: ignore[assignment]
 
     def __init__(
         self, env: HasSpaces, *, variant: str | Variant = "gnet", motors: str = "paired"

@@ -123,4 +123,4 @@ def workspace(n: int) -> Workspace:
         queue=np.zeros(2 * n + 1, np.int64),
         queued=np.zeros(2 * n, np.int64),
     )
-    return Workspace(net, n, BLOCKS * n)
+    return Workspace(net, n, BLOCKS * n)  # type: ignore[arg-type]

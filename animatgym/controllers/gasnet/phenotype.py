@@ -11,7 +11,7 @@ from animatgym.controllers.gasnet.plane import connector, place
 from animatgym.lanes import Kernel, Params, kernel
 
 _SENSITIVITIES = 2 ** (np.arange(100) * 5 / 99)
-_FIELDS = len(NODE)
+_FIELDS = NODE.itemsize // 8
 
 
 @kernel
