@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -24,7 +24,9 @@ from animatgym.lanes import (
     WIDTH,
     Kernel,
     Params,
+    Records,
     aligned,
+    at_width,
     bits,
     cast,
     fields,
@@ -37,9 +39,22 @@ from animatgym.lanes import (
     where,
 )
 from animatgym.lanes.memory import SLOT_ROWS
+from animatgym.lanes.widths import check_width
 from animatgym.overrides import overrides
 
 _kept = threading.local()
+
+
+class Scratch(NamedTuple):
+    """The working arrays of one thread. All but the first two are rows of lanes."""
+
+    net: tuple[np.ndarray, ...]
+    reads: np.ndarray
+    state: np.ndarray
+    rays: np.ndarray  # what `aim` gave for each input
+    inputs: np.ndarray
+    memory: np.ndarray
+    outputs: np.ndarray
 
 
 class Stage(NamedTuple):
@@ -49,9 +64,10 @@ class Stage(NamedTuple):
     limit: int
     elements: np.ndarray
     controller: Params
-    scaling: np.ndarray
-    table: np.ndarray
+    scaling: Records
+    table: Records
     measured: np.ndarray  # the rows of the state to keep when a trial ends
+    # The rest are those of Scratch.
     net: tuple[np.ndarray, ...]
     reads: np.ndarray
     state: np.ndarray
@@ -68,16 +84,22 @@ class Pair(NamedTuple):
     limit: int
     encoding: KernelEncoding
 
-    def scratch(self, length: int) -> tuple[Any, ...]:
-        """New working arrays for genomes of up to this length: the last fields of a Stage."""
-        net, inputs, memory = self.encoding.workspace(length)
-        words = self.env.dynamics.state.itemsize // 4
-        heights = words, inputs * SLOT_ROWS, inputs, memory, self.encoding.actions.size
-        return net, np.zeros(inputs, np.int64), *map(aligned, heights)
+    def scratch(self, length: int, width: int = WIDTH) -> Scratch:
+        """New working arrays for genomes of up to this length."""
+        room = self.encoding.workspace(length)
+        return Scratch(
+            net=room.net,
+            reads=np.zeros(room.inputs, np.int64),
+            state=aligned(self.env.dynamics.words, width=width),
+            rays=aligned(room.inputs * SLOT_ROWS, width=width),
+            inputs=aligned(room.inputs, width=width),
+            memory=aligned(room.memory, width=width),
+            outputs=aligned(self.encoding.actions.size, width=width),
+        )
 
-    def stage(self, scratch: tuple[Any, ...], measures: Sequence[str] = ()) -> Stage:
-        env, encoding = self.env, self.encoding
-        offsets: Any = env.dynamics.state.fields
+    def stage(self, scratch: Scratch, measures: Sequence[str] = ()) -> Stage:
+        env = self.env
+        encoding = self.encoding
         return Stage(
             env.params,
             self.limit,
@@ -85,30 +107,51 @@ class Pair(NamedTuple):
             encoding.params,
             encoding.observations.scaling,
             encoding.actions.table,
-            np.array([offsets[name][1] // 4 for name in measures], np.int64),
+            np.array([env.dynamics.row(name) for name in measures], np.int64),
             *scratch,
         )
 
     def run(
-        self, genomes: Sequence[Genome], seeds: np.ndarray, measures: Sequence[str] = ()
+        self,
+        genomes: Sequence[Genome],
+        seeds: np.ndarray,
+        measures: Sequence[str] = (),
+        width: int = WIDTH,
     ) -> Trials:
-        """Every genome on every uint64 seed, in this thread."""
+        """Every genome on every uint64 seed, in this thread, `width` trials at a time."""
         genes, offsets = self.encoding.pack(genomes)
+        longest = int((offsets[1:] - offsets[:-1]).max())
         # Making the arrays takes as long as an evaluation, so each thread keeps its last ones.
-        purpose = self.encoding, self.env.dynamics, int((offsets[1:] - offsets[:-1]).max())
+        purpose = self.encoding, self.env.dynamics, longest, width
         if getattr(_kept, "purpose", None) != purpose:
-            _kept.scratch, _kept.purpose = self.scratch(purpose[2]), purpose
+            _kept.scratch = self.scratch(longest, width)
+            _kept.purpose = purpose
         stage = self.stage(_kept.scratch, measures)
         shape = len(genomes), len(seeds)
-        returns, successes, nodes = np.empty(shape), np.empty(shape, bool), np.empty(shape[0], int)
+        returns = np.empty(shape)
+        successes = np.empty(shape, bool)
+        nodes = np.empty(len(genomes), int)
         words = np.empty((*shape, len(measures)), np.uint32)
-        run = _population(self.env.dynamics, self.encoding.brain)
+        run = _population(self.env.dynamics, self.encoding.brain, width)
         run(stage, genes, offsets, seeds, returns, successes, nodes, words)
         if not measures:
             return Trials(returns, successes, nodes)
         layout = self.env.dynamics.state
         values = [words[..., k].view(layout[name]) for k, name in enumerate(measures)]
         return Trials(returns, successes, nodes, np.stack(values, axis=-1, dtype=float))
+
+
+def usable_width(width: int, fused: bool) -> int:
+    """`width`, or a ValueError if it is not one of the widths or would be ignored."""
+    if type(width) is int and width == WIDTH:
+        return width
+    width = check_width(width)
+    if width != WIDTH and not fused:
+        raise ValueError(
+            f"width={width} is for the fused rollout, which needs a kernel env with no wrappers "
+            "and a controller made of kernels: leave `width` out"
+        )
+    return width
 
 
 def bare(env: gym.Env) -> tuple[KernelEnv, int] | None:
@@ -130,12 +173,14 @@ def fuse(env: gym.Env, encoding: Encoding) -> Pair | None:
         return None
     if overrides(encoding, KernelEncoding, "build_many") or not (found := bare(env)):
         return None
-    ours, theirs = encoding.action_space, env.action_space
-    if not ((ours is theirs or ours == theirs) and _within(encoding.actions.table, found[0])):
+    ours = encoding.action_space
+    theirs = env.action_space
+    inner, limit = found
+    if not ((ours is theirs or ours == theirs) and _within(encoding.actions.table, inner)):
         return None
     if not isinstance(encoding.observation_space, gym.spaces.Box):
         return None
-    return Pair(*found, encoding)
+    return Pair(inner, limit, encoding)
 
 
 def _within(table: np.ndarray, env: KernelEnv) -> bool:
@@ -145,20 +190,34 @@ def _within(table: np.ndarray, env: KernelEnv) -> bool:
 
 
 @functools.cache
-def trials(dynamics: Dynamics, brain: Brain) -> Kernel:
+def trials(dynamics: Dynamics, brain: Brain, width: int = WIDTH) -> Kernel:
     """play(stage, genes, seeds, returns, successes, measures) -> the number of nodes."""
-    (begin, step), layout = episode(dynamics), dynamics.state
-    aim, sense, decode, update = dynamics.aim, dynamics.sense, brain.decode, brain.update
+    begin, step = episode(dynamics)
+    layout = dynamics.state
+    aim = dynamics.aim
+    sense = dynamics.sense
+    decode = brain.decode
+    update = brain.update
 
     @kernel
     def play(
-        stage: Stage, genes: Any, seeds: Any, returns: Any, successes: Any, measures: Any
+        stage: Stage,
+        genes: np.ndarray,
+        seeds: np.ndarray,
+        returns: np.ndarray,
+        successes: np.ndarray,
+        measures: np.ndarray,
     ) -> int:
-        p, s, net, reads = stage.env, fields(stage.state, layout), stage.net, stage.reads
-        inputs, memory, action = rows(stage.inputs), rows(stage.memory), rows(stage.outputs)
+        p = stage.env
+        s = fields(stage.state, layout)
+        net = stage.net
+        reads = stage.reads
+        inputs = rows(stage.inputs)
+        memory = rows(stage.memory)
+        action = rows(stage.outputs)
         nodes, sensors, memory_rows = decode(stage.controller, genes, net, reads, False)
-        for first in range(0, len(seeds), WIDTH):
-            count = min(WIDTH, len(seeds) - first)
+        for first in range(0, len(seeds), width):
+            count = min(width, len(seeds) - first)
             seed = cast(seeds[first], np.uint64)
             for j in range(1, count):
                 seed = where(lane_numbers() == j, seeds[first + j], seed)
@@ -170,7 +229,8 @@ def trials(dynamics: Dynamics, brain: Brain) -> Kernel:
                 rays[k] = aim(p, s, cast(stage.elements[reads[k]], np.uint32))
 
             # Lanes that have ended run on, and are ignored.
-            running, succeeded = bits(lane_numbers() < count), 0
+            running = bits(lane_numbers() < count)
+            succeeded = 0
             total = cast(0, np.float64)
             while running:
                 for k in range(sensors):
@@ -189,26 +249,28 @@ def trials(dynamics: Dynamics, brain: Brain) -> Kernel:
                             for m, row in enumerate(stage.measured):
                                 measures[first + j, m] = lane(rows(s)[row], j)
             for j in range(count):
-                returns[first + j], successes[first + j] = lane(total, j), succeeded >> j & 1
+                returns[first + j] = lane(total, j)
+                successes[first + j] = succeeded >> j & 1
         return nodes
 
-    return play
+    # The lanes of `decode` are not trials, and its workspace is laid out for the usual width.
+    return at_width(play, width, keep=(decode,))
 
 
 @functools.cache
-def _population(dynamics: Dynamics, brain: Brain) -> Kernel:
-    play = trials(dynamics, brain)
+def _population(dynamics: Dynamics, brain: Brain, width: int) -> Kernel:
+    play = trials(dynamics, brain, width)
 
     @kernel
     def population(
         stage: Stage,
-        genes: Any,
-        offsets: Any,
-        seeds: Any,
-        returns: Any,
-        successes: Any,
-        nodes: Any,
-        measures: Any,
+        genes: np.ndarray,
+        offsets: np.ndarray,
+        seeds: np.ndarray,
+        returns: np.ndarray,
+        successes: np.ndarray,
+        nodes: np.ndarray,
+        measures: np.ndarray,
     ) -> None:
         for i in range(len(nodes)):
             genome = genes[offsets[i] : offsets[i + 1]]

@@ -10,7 +10,6 @@ import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import numba
 import numpy as np
 
 from animatgym.controllers.populations import check_mask
@@ -29,6 +28,7 @@ from animatgym.lanes import (
     transposed,
     where,
 )
+from animatgym.lanes.compiler import entry_point
 from animatgym.lanes.memory import each_as_rows, each_at, like
 
 if TYPE_CHECKING:
@@ -139,7 +139,7 @@ def _entry(actor: Any, wiring: Any, observations: np.ndarray) -> Kernel:
     arrays = wiring[0], *wiring[1], wiring[-1], observations  # the others' types never vary
     key = actor, type(wiring[1]), *((array.dtype, array.ndim) for array in arrays)
     if key not in _entries:
-        _entries[key] = actor.compile((numba.typeof(wiring), numba.typeof(observations.copy())))
+        _entries[key] = entry_point(actor, wiring, observations.copy())
     return _entries[key]
 
 

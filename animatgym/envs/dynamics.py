@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -11,9 +11,12 @@ import numpy as np
 from animatgym.lanes import Fields, Kernel, Lanes, Params, Rows, cast, kernel, rows
 
 
-def state(**layout: Any) -> np.dtype:
-    """The layout of an env's state: `name="f4"` for a float32, `"u4"` for a uint32, or
-    `("f4", n)` for an array. The uint32 field `step` is always there, and counts the steps."""
+def state(**layout: str | tuple[str, int]) -> np.dtype:
+    """The layout of an env's state. The uint32 field `step` is always there, and counts the steps.
+
+    Args:
+        layout: `name="f4"` for a float32, `"u4"` for a uint32, or `("f4", n)` for an array.
+    """
     dtype = np.dtype([("step", "u4"), *layout.items()])
     for name in layout:
         if dtype[name].base not in (np.float32, np.uint32):
@@ -41,6 +44,17 @@ class Dynamics(NamedTuple):
     #: that stay the same all episode, which the fused rollout then works out only once.
     aim: Kernel = _element_itself
 
+    @property
+    def words(self) -> int:
+        """The number of rows that the state takes."""
+        return self.state.itemsize // 4
+
+    def row(self, name: str) -> int:
+        """The row of the state at which the field `name` starts."""
+        assert self.state.fields
+        _, offset, *_ = self.state.fields[name]
+        return offset // 4
+
 
 class Episode(NamedTuple):
     #: begin(p, s, seed)
@@ -52,7 +66,9 @@ class Episode(NamedTuple):
 @functools.cache
 def episode(dynamics: Dynamics) -> Episode:
     """`start` and `advance`, with the counting of steps around them."""
-    start, advance, words = dynamics.start, dynamics.advance, dynamics.state.itemsize // 4
+    start = dynamics.start
+    advance = dynamics.advance
+    words = dynamics.words
 
     @kernel
     def begin(p: Params, s: Fields, seed: Lanes) -> None:
@@ -64,7 +80,8 @@ def episode(dynamics: Dynamics) -> Episode:
     def step(p: Params, s: Fields, action: Rows, limit: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
         s.step += 1
         reward, terminated, success = advance(p, s, action)
-        terminated, success = cast(terminated, np.bool_), cast(success, np.bool_)
+        terminated = cast(terminated, np.bool_)
+        success = cast(success, np.bool_)
         return cast(reward, np.float32), terminated, s.step >= limit, success
 
     return Episode(begin, step)

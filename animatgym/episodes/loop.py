@@ -19,6 +19,8 @@ from animatgym.episodes.fit import as_seeds, check_fit, check_measures
 from animatgym.episodes.players import OnePolicy, Players
 from animatgym.episodes.source import Given, Source
 from animatgym.episodes.world import EnvError, World, blamed
+from animatgym.fused import usable_width
+from animatgym.lanes import WIDTH
 from animatgym.overrides import overrides
 
 
@@ -107,7 +109,12 @@ def step_by_step(
 
 
 def episodes(
-    env: gym.Env | Source, policy: Any, seeds: Iterable[int], measures: Sequence[str] = ()
+    env: gym.Env | Source,
+    policy: Any,
+    seeds: Iterable[int],
+    measures: Sequence[str] = (),
+    *,
+    width: int = WIDTH,
 ) -> Trials:
     """As `rollout`, with the successes and the measures too, for a population of one."""
     source, seeds = env if isinstance(env, Source) else Given(env), as_seeds(seeds)
@@ -115,13 +122,15 @@ def episodes(
     usual = isinstance(policy, KernelController) and not overrides(
         policy, KernelController, "act", "reset"
     )
-    if usual and (pair := source.fused(policy.encoding)):
+    pair = source.fused(policy.encoding) if usual else None
+    width = usable_width(width, pair is not None)
+    if pair:
         check_fit(pair.env, policy.encoding)
-        return pair.run([policy.genome], seeds, measures)
+        return pair.run([policy.genome], seeds, measures, width)
     return step_by_step(source, policy, seeds, measures)
 
 
-def rollout(env: gym.Env, policy: Any, seeds: Iterable[int]) -> np.ndarray:
+def rollout(env: gym.Env, policy: Any, seeds: Iterable[int], *, width: int = WIDTH) -> np.ndarray:
     """The return of one episode for each seed, as a loop of your own over this env would give.
 
     Where it is safe, this is one compiled loop that leaves `env` and `policy` untouched.
@@ -131,5 +140,6 @@ def rollout(env: gym.Env, policy: Any, seeds: Iterable[int]) -> np.ndarray:
         policy: anything with `reset` and `act`, a Stable-Baselines3 model, or a function from an
             observation to an action.
         seeds: for `env.reset`.
+        width: how many trials the fused rollout runs at once: 1, 16 or 32. It changes no result.
     """
-    return episodes(env, policy, seeds).returns[0]
+    return episodes(env, policy, seeds, width=width).returns[0]

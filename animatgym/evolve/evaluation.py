@@ -17,6 +17,7 @@ from animatgym.evolve import workers as pools
 from animatgym.evolve.fitness import fitnesses
 from animatgym.evolve.named import get_task
 from animatgym.evolve.tasks import Task
+from animatgym.fused import usable_width
 from animatgym.lanes import WIDTH
 
 Genomes = Sequence[Genome] | np.ndarray
@@ -30,6 +31,7 @@ def evaluate(
     *,
     seed: int = 0,
     workers: int | None = None,
+    width: int = WIDTH,
 ) -> np.ndarray: ...
 
 
@@ -41,6 +43,7 @@ def evaluate(
     *,
     seed: int = 0,
     workers: int | None = None,
+    width: int = WIDTH,
     measures: Sequence[str],
 ) -> tuple[np.ndarray, np.ndarray]: ...
 
@@ -52,19 +55,27 @@ def evaluate(
     *,
     seed: int = 0,
     workers: int | None = None,
+    width: int = WIDTH,
     measures: Sequence[str] | None = None,
 ) -> Any:
     """The fitness of each genome, as an (n,) array. Higher is better.
 
     All genomes meet the same trials, which `seed` picks. The result depends neither on the other
-    genomes nor on `workers`, which is by default every core.
+    genomes nor on `workers`, which is by default every core, nor on `width`, which is how many
+    trials the fused rollout runs at once: 1, 16 or 32.
 
     With `measures`, the result is (fitness, an (n, k) array): the values that k fields of the
     env's state, or keys of its info, have at the end of a trial, averaged over the trials.
     """
     task = get_task(task)
     result = run_trials(
-        task, encoding, genomes, task.seeds(seed), workers=workers, measures=measures or ()
+        task,
+        encoding,
+        genomes,
+        task.seeds(seed),
+        workers=workers,
+        width=width,
+        measures=measures or (),
     )
     values = fitness(task, result)
     if measures is None:
@@ -80,12 +91,14 @@ def run_trials(
     seeds: Iterable[int],
     *,
     workers: int | None = None,
+    width: int = WIDTH,
     measures: Sequence[str] = (),
 ) -> Trials:
     """Every genome on every trial seed, by the fastest way that equals the ordinary loop."""
     task, seed_array, workers = get_task(task), as_seeds(seeds), pools.count(workers)
     source = task.source
     pair = source.fused(encoding)
+    width = usable_width(width, pair is not None)
     check_fit(pair.env if pair else source.spaces, encoding)
     check_measures(source.example, measures)
     if isinstance(encoding, KernelEncoding) and hasattr(genomes, "__array__"):
@@ -99,7 +112,7 @@ def run_trials(
     if not pair:
         parts = sharing.share(sharing.Job(source, encoding, seed_array, measures), items, workers)
         return by_owner(_joined(parts), len(seed_array))
-    job = functools.partial(pair.run, seeds=seed_array, measures=measures)
+    job = functools.partial(pair.run, seeds=seed_array, measures=measures, width=width)
     blocks = -(-len(seed_array) // WIDTH)
     # Slices long enough to outweigh a call, and short enough for Ctrl-C and for memory.
     most = min(-(-2048 // blocks), 2**22 // max(as_array(items[0]).size, 1) + 1)
@@ -136,7 +149,7 @@ def successes(task: Task, result: Trials) -> np.ndarray:
     return result.successes if task.threshold is None else result.returns >= task.threshold
 
 
-def score(task: Task | str, policy: Any, trials: int = 1024) -> Score:
+def score(task: Task | str, policy: Any, trials: int = 1024, *, width: int = WIDTH) -> Score:
     """Run a policy on the first trials that evolution never sees.
 
     Args:
@@ -144,8 +157,9 @@ def score(task: Task | str, policy: Any, trials: int = 1024) -> Score:
         policy: anything with `reset` and `act`, a Stable-Baselines3 model, or a function from an
             observation to an action.
         trials: how many.
+        width: how many trials the fused rollout runs at once: 1, 16 or 32. It changes no result.
     """
     task = get_task(task)
     seeds = task.unseen_seeds(trials)
-    result, trials = episodes(task.source, policy, seeds), len(seeds)
+    result, trials = episodes(task.source, policy, seeds, width=width), len(seeds)
     return Score(float(successes(task, result).mean()), float(result.returns.mean()), trials)

@@ -1,8 +1,10 @@
 """What kernels are written with: the lane type, its maths and its random hash."""
 
+from animatgym.lanes import spellings, tables  # noqa: F401 (they define the operators)
 from animatgym.lanes.compiler import cache_folder, compiled, kernel
+from animatgym.lanes.faults import KernelError
 from animatgym.lanes.kinds import Fields, Kernel, Lanes, Operand, Params, Records, Rows
-from animatgym.lanes.maths import clip, cos_sin, exp2, log2, tanh
+from animatgym.lanes.maths import atan2, clip, cos, cos_sin, exp, exp2, hypot, log, log2, sin, tanh
 from animatgym.lanes.memory import (
     aligned,
     fields,
@@ -14,12 +16,13 @@ from animatgym.lanes.memory import (
     transposed,
 )
 from animatgym.lanes.random import balanced_bits, cross, fold, key, uniform, unit
+from animatgym.lanes.rules import WIDTH, WIDTHS
 from animatgym.lanes.vector import (
-    WIDTH,
     bitcast,
     bits,
     cast,
     copysign,
+    count_true,
     floor,
     fma,
     lane,
@@ -31,17 +34,22 @@ from animatgym.lanes.vector import (
     sqrt,
     where,
 )
+from animatgym.lanes.widths import at_width
 
 __all__ = [
     "WIDTH",
+    "WIDTHS",
     "Fields",
     "Kernel",
+    "KernelError",
     "Lanes",
     "Operand",
     "Params",
     "Records",
     "Rows",
     "aligned",
+    "at_width",
+    "atan2",
     "balanced_bits",
     "bitcast",
     "bits",
@@ -50,18 +58,23 @@ __all__ = [
     "clip",
     "compiled",
     "copysign",
+    "cos",
     "cos_sin",
+    "count_true",
     "cross",
+    "exp",
     "exp2",
     "fields",
     "floor",
     "fma",
     "fold",
     "gather",
+    "hypot",
     "kernel",
     "key",
     "lane",
     "lane_numbers",
+    "log",
     "log2",
     "mask",
     "maximum",
@@ -70,6 +83,7 @@ __all__ = [
     "rint",
     "rows",
     "scatter",
+    "sin",
     "slots",
     "sqrt",
     "tanh",

@@ -16,7 +16,7 @@ import pickle
 import secrets
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import llvmlite
 import numba
@@ -30,15 +30,20 @@ from numba.core import (
     serialize,
     typed_passes,
 )
+from numba.core.base import BaseContext
+from numba.core.codegen import Codegen
 from numba.core.dispatcher import Dispatcher
 from numba.core.registry import CPUDispatcher
+from numba.core.typing import Signature
 from numba.misc.appdirs import AppDirs
 
 from animatgym.files import write_atomically
+from animatgym.lanes.diagnosis import TypeInference
 from animatgym.lanes.fingerprint import describe_types, digest, fingerprint
+from animatgym.lanes.interpreter import in_python
 from animatgym.lanes.kinds import Kernel
 
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 #: Those of numba's settings that change the code it makes.
 _SETTINGS = (
     "BOUNDSCHECK",
@@ -80,15 +85,20 @@ class _Lowering(typed_passes.NativeLowering):
     lowering_class = _Lower
 
 
-class _KernelCompiler(compiler.CompilerBase):
-    def define_pipelines(self) -> list[Any]:
+class _Compiler(compiler.CompilerBase):
+    """numba's own pipeline, with some passes replaced."""
+
+    replaced: ClassVar[dict[type, type]] = {typed_passes.NopythonTypeInference: TypeInference}
+
+    def define_pipelines(self) -> list[compiler_machinery.PassManager]:
         manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        usual = typed_passes.NativeLowering
-        manager.passes = [
-            (_Lowering if step is usual else step, name) for step, name in manager.passes
-        ]
+        manager.passes = [(self.replaced.get(step, step), name) for step, name in manager.passes]
         manager.finalize()
         return [manager]
+
+
+class _KernelCompiler(_Compiler):
+    replaced = _Compiler.replaced | {typed_passes.NativeLowering: _Lowering}
 
 
 class _Kernel(CPUDispatcher):
@@ -96,32 +106,53 @@ class _Kernel(CPUDispatcher):
 
     @functools.cached_property
     def _for_python(self) -> Kernel:
+        if numba.config.DISABLE_JIT:
+            return in_python(self)
         return compiled(self.py_func, allocates=False)
 
-    def __call__(self, *args: Any, **keywords: Any) -> Any:
+    def __call__(self, *args: object, **keywords: object) -> Any:
         return self._for_python(*args, **keywords)
 
 
 def kernel(function: Kernel) -> Kernel:
-    """Compile a function for other compiled code to inline. It cannot allocate, and so pays for
-    no reference counts."""
-    inline = {"nopython": True, "_nrt": False, "forceinline": True, "no_cpython_wrapper": True}
+    """Make a function a kernel, which other compiled code inlines.
+
+    Args:
+        function: it works on lanes, plain numbers and arrays. It cannot allocate, and so pays
+            for no reference counts.
+    """
+    inline = {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True}
     return _Kernel(function, targetoptions=_OPTIONS | inline, pipeline_class=_KernelCompiler)
 
 
-def is_kernel(function: Any) -> bool:
+def is_kernel(function: object) -> bool:
     """Whether a kernel can call it."""
     return isinstance(function, _Kernel)
 
 
 def compiled(function: Kernel, *, allocates: bool = True) -> Kernel:
-    """Compile a function for Python to call, without the GIL, and keep the result on disk."""
-    pipeline = compiler.Compiler if allocates else _KernelCompiler
-    dispatcher = numba.njit(
-        function, nogil=True, _nrt=allocates, pipeline_class=pipeline, **_OPTIONS
+    """Compile a function for Python to call, without the GIL, and keep the result on disk.
+
+    Args:
+        function: anything that numba's nopython mode allows. It may call kernels.
+        allocates: False if it makes no arrays, which makes a call cheaper.
+    """
+    if numba.config.DISABLE_JIT:
+        return kernel(function)
+    dispatcher = CPUDispatcher(
+        function,
+        targetoptions=_OPTIONS | {"nogil": True, "_nrt": allocates, "boundscheck": None},
+        pipeline_class=_Compiler if allocates else _KernelCompiler,
     )
     dispatcher._cache = _Cache(dispatcher)
     return dispatcher
+
+
+def entry_point(function: Any, *examples: object) -> Kernel:
+    """What `compiled` made, for arguments of just these types, which it does not check again."""
+    if numba.config.DISABLE_JIT:
+        return function
+    return function.compile(tuple(map(numba.typeof, examples)))
 
 
 def cache_folder() -> Path:
@@ -149,7 +180,7 @@ class _Cache(caching.NullCache):
     def __init__(self, dispatcher: Dispatcher) -> None:
         self.dispatcher = dispatcher
 
-    def _path(self, signature: Any, codegen: Any) -> Path | None:
+    def _path(self, signature: Signature, codegen: Codegen) -> Path | None:
         """None if the code that this process compiles may not be what the key describes."""
         code = fingerprint(self.dispatcher)
         if code.changed:
@@ -165,7 +196,9 @@ class _Cache(caching.NullCache):
         )
         return cache_folder() / f"{self.dispatcher.__name__}-{digest(repr(key))}.nbc"
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
+    def load_overload(
+        self, signature: Signature, context: BaseContext
+    ) -> compiler.CompileResult | None:
         context.refresh()
         path = self._path(signature, context.codegen())
         payload = path and _read(path)
@@ -174,7 +207,7 @@ class _Cache(caching.NullCache):
         _announce()
         return None
 
-    def save_overload(self, signature: Any, result: Any) -> None:
+    def save_overload(self, signature: Signature, result: compiler.CompileResult) -> None:
         if result.lifted or result.library.has_dynamic_globals:
             return  # it holds addresses in this process
         path = self._path(signature, result.codegen)

@@ -8,7 +8,7 @@ import functools
 import hashlib
 import re
 import types
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numba
@@ -19,6 +19,8 @@ from numba.core.typing.templates import builtin_registry
 from numba.experimental.jitclass.base import JitClassType
 from numba.np.ufunc.dufunc import DUFunc
 from numba.np.ufunc.gufunc import GUFunc
+
+from animatgym.lanes.primitive import Primitive
 
 #: Their versions are in the key, so their functions are known by name.
 _LIBRARIES = ("builtins", "cmath", "llvmlite", "math", "numba", "numpy", "operator")
@@ -50,7 +52,7 @@ def fingerprint(dispatcher: Dispatcher) -> Fingerprint:
     return _Survey({}).fingerprint(dispatcher)
 
 
-def describe_types(kind: Any) -> str:
+def describe_types(kind: object) -> str:
     """Text for a numba type or a tuple of them. numba's own leaves out a named tuple's fields."""
     named = getattr(kind, "instance_class", None)
     own = f"{_name(named)}{list(getattr(named, '_fields', named))}" if named else ""
@@ -71,7 +73,7 @@ class _Survey:
         #: The modules, classes and objects that were met, each with the names taken from it so far.
         self.holders: list[tuple[Any, set[str]]] = []
 
-    def fingerprint(self, function: Any) -> Fingerprint:
+    def fingerprint(self, function: Callable[..., object]) -> Fingerprint:
         self.known[function] = None
         self.enter(function)
         # One function may pass a module to another, so the names are those of the whole walk.
@@ -91,7 +93,7 @@ class _Survey:
         self.known[function] = result
         return result
 
-    def take(self, number: int, holder: Any, taken: set[str]) -> None:
+    def take(self, number: int, holder: object, taken: set[str]) -> None:
         wanted = self.names - taken
         taken |= wanted
         kind = holder if isinstance(holder, type) else type(holder)
@@ -113,13 +115,13 @@ class _Survey:
         else:
             self.add(_overloads(function))
         code = function.__code__
-        self.names.update(_names(code))
+        self.names.update(names_in(code))
         self.add(code, function.__defaults__, function.__kwdefaults__)
         space = function.__globals__
         self.add(*((name, space[name]) for name in _globals(code) if name in space))
         self.add(*(cell.cell_contents for cell in function.__closure__ or ()))
 
-    def call(self, function: Any) -> None:
+    def call(self, function: Callable[..., object]) -> None:
         if function not in self.known:
             _Survey(self.known).fingerprint(function)
         self.lines.append("a function")
@@ -128,7 +130,7 @@ class _Survey:
         if found:  # or it is one of this function's callers, whose own walk is under way
             self.names |= found.names
 
-    def add(self, *values: Any) -> None:
+    def add(self, *values: object) -> None:
         self.lines.append(f"{len(values)} values")
         for value in values:
             if type(value) in _PLAIN or isinstance(value, np.dtype | numba.types.Type):
@@ -144,7 +146,9 @@ class _Survey:
                 self.describe(value)
 
     def describe(self, value: Any) -> None:
-        if isinstance(value, Dispatcher | _Intrinsic):
+        if isinstance(value, Primitive):  # its source is in the key already
+            self.add(value.__name__, value.width)
+        elif isinstance(value, Dispatcher | _Intrinsic):
             self.call(value)
         elif isinstance(value, types.CodeType):
             self.add(value.co_code, value.co_exceptiontable, value.co_consts)
@@ -181,7 +185,7 @@ class _Survey:
         else:
             self.hold(value)
 
-    def hold(self, value: Any) -> None:
+    def hold(self, value: object) -> None:
         """A module, a class or an object. Kernels read modules, and the Python in an `@overload`
         or an intrinsic reads anything."""
         self.holders.append((value, set()))
@@ -212,9 +216,10 @@ def _overloads(function: types.FunctionType) -> list[Any]:
     return [(template._overload_func, template._jit_options) for template in overloads]
 
 
-def _names(code: types.CodeType) -> tuple[str, ...]:
+def names_in(code: types.CodeType) -> tuple[str, ...]:
+    """The globals and attributes that some code, or a function inside it, may read."""
     inner = [const for const in code.co_consts if isinstance(const, types.CodeType)]
-    return code.co_names + tuple(name for const in inner for name in _names(const))
+    return code.co_names + tuple(name for const in inner for name in names_in(const))
 
 
 @functools.cache
@@ -229,7 +234,7 @@ def _name(value: Any) -> str:
     return f"{module}.{getattr(value, '__qualname__', value.__name__)}"
 
 
-def _is_library(value: Any) -> bool:
+def _is_library(value: object) -> bool:
     if isinstance(value, types.ModuleType):
         module = value.__name__
     elif isinstance(value, type | types.FunctionType):

@@ -11,7 +11,8 @@ import math
 import numpy as np
 
 from animatgym.lanes.compiler import kernel
-from animatgym.lanes.vector import Lanes, cast
+from animatgym.lanes.kinds import Lanes
+from animatgym.lanes.vector import cast
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -26,13 +27,23 @@ def scramble(x: Lanes) -> Lanes:
 
 @kernel
 def key(seed: Lanes, n: int) -> Lanes:
-    """The n-th uint32 key of uint64 seeds."""
+    """A uint32 key, to keep in the state and draw noise from.
+
+    Args:
+        seed: the uint64 lanes that `start` gets.
+        n: which of the episode's keys. `uniform` uses the same numbers.
+    """
     return cast(scramble(scramble(seed) + np.uint64(n + 1) * _GOLDEN) >> 32, np.uint32)
 
 
 @kernel
 def fold(parent: Lanes, data: Lanes) -> Lanes:
-    """A new key from a key and a whole number, such as the step. Its high bits are the best."""
+    """A new key, whose high bits are the best.
+
+    Args:
+        parent: a key.
+        data: a whole number, such as the step, as uint32 lanes or plain.
+    """
     x = parent + data * 0x9E3779B9
     x = (x ^ (x >> 16)) * 0x21F0AAAD
     return (x ^ (x >> 15)) * 0x735A2D97
@@ -40,27 +51,34 @@ def fold(parent: Lanes, data: Lanes) -> Lanes:
 
 @kernel
 def cross(a: Lanes, b: Lanes) -> Lanes:
-    """A key from two keys: half the work of `fold`, since both are mixed already."""
+    """A key from the keys `a` and `b`: half the work of `fold`, since both are mixed already."""
     x = (a ^ b) * 0x21F0AAAD
     return (x ^ (x >> 15)) * 0x735A2D97
 
 
 @kernel
 def unit(a: Lanes) -> Lanes:
-    """A key as float32, uniform in [0, 1)."""
+    """The key `a` as float32, uniform in [0, 1)."""
     return cast(a >> 8, np.float32) * 2.0**-24
 
 
 @kernel
 def uniform(seed: Lanes, n: int, low: float, high: float) -> Lanes:
-    """The n-th draw of an episode, uniform between low and high."""
+    """A uniform random number for an episode.
+
+    Args:
+        seed: the uint64 lanes that `start` gets.
+        n: which of the episode's draws. The same n gives the same draw.
+        low: the least value.
+        high: the greatest value.
+    """
     return low + (high - low) * unit(key(seed, n))
 
 
 @kernel
 def balanced_bits(seed: Lanes) -> Lanes:
-    """Two random bits, as 0..3. Each aligned block of four seeds has every value once, and no
-    stride through the seeds is biased."""
+    """Two random bits of a `seed`, as 0..3. Each aligned block of four seeds has every value once,
+    and no stride through the seeds is biased."""
     return (cast(seed, np.uint32) ^ key(seed >> 2, 1000)) & 3
 
 
@@ -96,4 +114,6 @@ def random_normal(state: np.ndarray) -> float:
 @kernel
 def random_gap(state: np.ndarray, chance: float) -> int:
     """How many events in a row do not happen, if each has this chance: one draw, not one each."""
-    return int(min(math.log(1 - random(state)) / math.log1p(-min(max(chance, 1e-12), 1.0)), 1e12))
+    chance = min(max(chance, 1e-12), 1.0)
+    each = math.log1p(-chance) if chance < 1 else -math.inf
+    return int(min(math.log(1 - random(state)) / each, 1e12))

@@ -1,269 +1,246 @@
-"""The lane type: 16 numbers that numba treats as one. A lane is usually a trial.
+"""The primitives that compute on lanes.
 
-Arithmetic, comparisons and bit operators work lane by lane. A plain number beside lanes takes
-their dtype; two kinds of lanes never mix without `cast`. Every operation is exactly rounded and
-none is reordered, so a lane's result depends on neither its neighbours nor the processor.
-
-Each operation emits LLVM IR in place. That compiles many times faster than an `@overload` would.
+Every operation is exactly rounded and none is reordered, so a lane's result depends on neither its
+neighbours nor the processor. Each emits LLVM IR in place, which compiles many times faster than an
+`@overload` would.
 """
 
 from __future__ import annotations
 
-import itertools
-import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.typeconv import Conversion
-from numba.extending import (
-    intrinsic,
-    lower_builtin,
-    lower_cast,
-    models,
-    register_model,
-    type_callable,
-)
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 
-from animatgym.lanes.kinds import Lanes, Operand
+from animatgym.lanes import plain, rules
+from animatgym.lanes.lane_types import LaneType, common, kind_of, lanes_of
+from animatgym.lanes.plain import PlainLanes
+from animatgym.lanes.primitive import Typed, Values, primitive
+from animatgym.lanes.rules import BOOL, UINT32, WIDTH, Rule
 
-WIDTH = 16
+#: (builder, *operands) -> result
+Instruction: TypeAlias = Callable[..., ir.Value]
 
 
-class LaneType(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"lanes({dtype})")
+class Operation(NamedTuple):
+    """Something that is done to each lane, once a rule has given the operands one dtype."""
 
-    def can_convert_from(self, typing: Any, other: Any) -> Any:
-        """A variable or a field that holds lanes can be given a plain number."""
-        return Conversion.safe if common(self, other) else None
+    name: str
+    rule: Rule
+    in_numpy: Callable[..., np.ndarray]
+    on_floats: Instruction | None
+    on_integers: Instruction | None = None
+    gives_mask: bool = False
 
-    def unify(self, typing: Any, other: Any) -> LaneType | None:
-        return common(self, other)
+    def typed(self, width: int, *operands: types.Type) -> Typed:
+        lanes = common(operands, self.rule, width)
+        if lanes is None:
+            return None
+        instruction = self.on_floats if rules.is_float(lanes.kind) else self.on_integers
+        assert instruction
 
+        def emit(context: BaseContext, builder: ir.IRBuilder, _: Signature, x: Values) -> ir.Value:
+            return instruction(builder, *x)
 
-@register_model(LaneType)
-class LaneModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes: LaneType) -> None:
-        element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, WIDTH))
+        result = lanes_of(BOOL, lanes.width) if self.gives_mask else lanes
+        return result(*[lanes] * len(operands)), emit
 
-
-MASK = LaneType(types.boolean)
-
-
-def common(*kinds: Any) -> LaneType | None:
-    """The lane type that these operands share, if they share one."""
-    lanes = {kind for kind in kinds if isinstance(kind, LaneType)}
-    if len(lanes) != 1:
-        return None
-    (shared,) = lanes
-    plain = types.Number if isinstance(shared.dtype, types.Float) else types.Integer
-    return shared if all(isinstance(k, (LaneType, plain, types.Boolean)) for k in kinds) else None
-
-
-def spread(context: Any, builder: Any, value: Any, kind: Any, lanes: LaneType) -> Any:
-    """`value` as lanes: a plain number goes into all of them."""
-    if isinstance(kind, LaneType):
-        return value
-    empty = ir.Constant(context.get_value_type(lanes), ir.Undefined)
-    value = context.cast(builder, value, kind, lanes.dtype)
-    first = builder.insert_element(empty, value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), WIDTH)(None))
+    def plain(self, width: int, *operands: object) -> PlainLanes:
+        dtype = self.rule(plain.kinds_of(self.name, operands))
+        if dtype is None:
+            plain.refuse(self.name, operands)
+        width = plain.width_of(operands, width)
+        unsigned = np.dtype(f"u{dtype.itemsize}") if dtype.kind == "i" else dtype
+        result = self.in_numpy(*[plain.converted(x, unsigned, width) for x in operands])
+        return PlainLanes(result if self.gives_mask else result.view(dtype))
 
 
-@lower_cast(types.Number, LaneType)
-@lower_cast(types.Literal, LaneType)
-@lower_cast(types.Boolean, LaneType)
-def _from_plain(context: Any, builder: Any, kind: Any, lanes: LaneType, value: Any) -> Any:
-    return spread(context, builder, value, kind, lanes)
+def from_llvm(name: str, in_numpy: Callable[..., np.ndarray]) -> Operation:
+    """One of LLVM's intrinsics for floats."""
+
+    def call(builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:
+        vector = values[0].type
+        signature = ir.FunctionType(vector, [vector] * len(values))
+        symbol = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
+        function = cgutils.get_or_insert_function(builder.module, signature, symbol)
+        return builder.call(function, values)
+
+    return Operation(name, rules.floats, in_numpy, call)
 
 
-def llvm(builder: Any, name: str, *values: Any) -> Any:
-    """Call one of LLVM's float intrinsics."""
-    vector = values[0].type
-    signature = ir.FunctionType(vector, [vector] * len(values))
-    name = f"llvm.{name}.v{WIDTH}{vector.element.intrinsic_name}"
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
-
-
-def _define(function: Any, on_floats: Any, on_others: Any, result: LaneType | None = None) -> None:
-    """Make `function` work lane by lane. An emitter is (builder, *operands) -> value, or None."""
-
-    def emitter(lanes: LaneType) -> Any:
-        return on_floats if isinstance(lanes.dtype, types.Float) else on_others
-
-    def typer(a: Any, b: Any = None, c: Any = None) -> LaneType | None:
-        lanes = common(*(kind for kind in (a, b, c) if kind is not None))
-        return (result or lanes) if lanes and emitter(lanes) else None
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        lanes = common(*signature.args)
-        assert lanes
-        pairs = zip(values, signature.args, strict=True)
-        return emitter(lanes)(builder, *(spread(context, builder, *pair, lanes) for pair in pairs))
-
-    type_callable(function)(lambda context: typer)
-    plain = (types.Number, types.Boolean)
-    for count in (1, 2, 3):
-        for kinds in itertools.product((LaneType, *plain), repeat=count):
-            if LaneType in kinds and (count < 3 or function is fma):
-                lower_builtin(function, *kinds)(lower)
-
-
-def _opaque(name: str, doc: str) -> Callable[..., Lanes]:
-    def function(*operands: Operand) -> Lanes:
-        raise TypeError(f"{name} works on lanes, so only inside a kernel")
-
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    return function
-
-
-def _intrinsic(name: str) -> Any:
-    return lambda builder, *values: llvm(builder, name, *values)
-
-
-def _compare(symbol: str) -> tuple[Any, Any]:
+def comparison(symbol: str, in_numpy: Callable[..., np.ndarray]) -> Operation:
     floats = ir.IRBuilder.fcmp_unordered if symbol == "!=" else ir.IRBuilder.fcmp_ordered
-    return (lambda b, x, y: floats(b, symbol, x, y), lambda b, x, y: b.icmp_unsigned(symbol, x, y))
+    return Operation(
+        symbol,
+        rules.widest,
+        in_numpy,
+        lambda builder, a, b: floats(builder, symbol, a, b),
+        lambda builder, a, b: builder.icmp_unsigned(symbol, a, b),
+        gives_mask=True,
+    )
 
 
-def _choose(symbol: str) -> list[Any]:
-    return [lambda b, x, y, test=test: b.select(test(b, x, y), x, y) for test in _compare(symbol)]
+def _choice(name: str, test: Operation) -> Operation:
+    """a if it passes the test against b, and else b: one instruction on most processors."""
+
+    def select(compare: Instruction | None) -> Instruction:
+        assert compare
+        return lambda builder, a, b: builder.select(compare(builder, a, b), a, b)
+
+    def in_numpy(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return np.where(test.in_numpy(a, b), a, b)
+
+    return Operation(name, rules.widest, in_numpy, select(test.on_floats), select(test.on_integers))
 
 
-fma = _opaque("fma", "a * b + c, rounded once.")
-minimum = _opaque("minimum", "The smaller of a and b.")
-maximum = _opaque("maximum", "The larger of a and b.")
-floor = _opaque("floor", "Round down.")
-rint = _opaque("rint", "Round to the nearest whole number, ties to even.")
-sqrt = _opaque("sqrt", "The square root.")
-copysign = _opaque("copysign", "The size of a with the sign of b.")
-
-_B = ir.IRBuilder
-for _name, _emitters in {
-    "add": (_B.fadd, _B.add),
-    "sub": (_B.fsub, _B.sub),
-    "mul": (_B.fmul, _B.mul),
-    "truediv": (_B.fdiv, None),
-    "floordiv": (None, _B.udiv),
-    "mod": (None, _B.urem),
-    "and_": (None, _B.and_),
-    "or_": (None, _B.or_),
-    "xor": (None, _B.xor),
-    "lshift": (None, _B.shl),
-    "rshift": (None, _B.lshr),
-}.items():
-    _define(getattr(operator, _name), *_emitters)
-    _define(getattr(operator, "i" + _name.rstrip("_")), *_emitters)
-for _name, _symbol in dict(lt="<", le="<=", gt=">", ge=">=", eq="==", ne="!=").items():
-    _define(getattr(operator, _name), *_compare(_symbol), MASK)
-for _function in (fma, floor, rint, sqrt, copysign):
-    _define(_function, _intrinsic(_function.__name__), None)
-_define(abs, _intrinsic("fabs"), None)
-_define(operator.neg, _B.fneg, None)
-_define(operator.invert, None, lambda b, x: b.xor(x, x.type([-1] * WIDTH)))
-_define(minimum, *_choose("<"))
-_define(maximum, *_choose(">"))
+FMA = from_llvm("fma", plain.fma)
+FLOOR = from_llvm("floor", np.floor)
+RINT = from_llvm("rint", np.rint)
+SQRT = from_llvm("sqrt", np.sqrt)
+COPYSIGN = from_llvm("copysign", np.copysign)
+MINIMUM = _choice("minimum", comparison("<", np.less))
+MAXIMUM = _choice("maximum", comparison(">", np.greater))
 
 
-@intrinsic
-def where(typing: Any, mask: Any, a: Any, b: Any) -> Any:
-    """a where the mask is true, else b. Two plain numbers give float32 lanes."""
-    lanes = common(a, b) or common(a, b, LaneType(types.float32))
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        assert lanes
-        pairs = zip(values[1:], signature.args[1:], strict=True)
-        return builder.select(values[0], *(spread(context, builder, *p, lanes) for p in pairs))
-
-    return (lanes(mask, a, b), emit) if mask == MASK and lanes else None
+@primitive(FMA.plain)
+def fma(width: int, a: types.Type, b: types.Type, c: types.Type) -> Typed:
+    """`a * b + c`, rounded once."""
+    return FMA.typed(width, a, b, c)
 
 
-@intrinsic
-def cast(typing: Any, x: Any, dtype: Any) -> Any:
-    """Lanes or a plain number as lanes of a NumPy `dtype`.
+@primitive(MINIMUM.plain)
+def minimum(width: int, a: types.Type, b: types.Type) -> Typed:
+    """The smaller of `a` and `b` in each lane; `b` if either is NaN."""
+    return MINIMUM.typed(width, a, b)
 
-    Between floats and integers, which truncates, values must lie in 0..2**31 - 1.
+
+@primitive(MAXIMUM.plain)
+def maximum(width: int, a: types.Type, b: types.Type) -> Typed:
+    """The larger of `a` and `b` in each lane; `b` if either is NaN."""
+    return MAXIMUM.typed(width, a, b)
+
+
+@primitive(FLOOR.plain)
+def floor(width: int, x: types.Type) -> Typed:
+    """`x` rounded down, as floats."""
+    return FLOOR.typed(width, x)
+
+
+@primitive(RINT.plain)
+def rint(width: int, x: types.Type) -> Typed:
+    """`x` rounded to the nearest whole number, ties to even, as floats."""
+    return RINT.typed(width, x)
+
+
+@primitive(SQRT.plain)
+def sqrt(width: int, x: types.Type) -> Typed:
+    """The square root of `x`."""
+    return SQRT.typed(width, x)
+
+
+@primitive(COPYSIGN.plain)
+def copysign(width: int, a: types.Type, b: types.Type) -> Typed:
+    """The size of `a` with the sign of `b`."""
+    return COPYSIGN.typed(width, a, b)
+
+
+def _typed(signature: Signature, instruction: Instruction) -> Typed:
+    """numba converts the operands to the types of the signature first."""
+    return signature, lambda context, builder, _, values: instruction(builder, *values)
+
+
+def width_of(operands: Sequence[types.Type], otherwise: int = WIDTH) -> int:
+    return next((x.width for x in operands if isinstance(x, LaneType)), otherwise)
+
+
+@primitive(plain.where)
+def where(width: int, mask: types.Type, a: types.Type, b: types.Type) -> Typed:
+    """The `if` of lanes: `a` where the mask is true, and `b` elsewhere.
+
+    Args:
+        mask: such as a comparison gives. A number counts as true unless it is 0.
+        a: lanes or a plain number. Two plain numbers give float32 lanes.
+        b: the same. Both are computed in every lane.
     """
-    lanes = LaneType(dtype.instance_type)
+    if not common([mask, a, b], width=width):
+        return None
+    width = width_of([mask, a, b], width)
+    lanes = common([a, b], width=width)
+    assert lanes
+    return _typed(lanes(lanes_of(BOOL, width), lanes, lanes), ir.IRBuilder.select)
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        value, target = spread(context, builder, values[0], x, lanes), context.get_value_type(lanes)
-        if value.type == target:
-            return value
-        if lanes == MASK:
-            return _compare("!=")[isinstance(x.dtype, types.Integer)](
-                builder, value, value.type(None)
-            )
-        if x == MASK:
-            return builder.select(value, target([1] * WIDTH), target(None))
-        # The signed conversions, because AVX2 has no others.
-        from_float, to_float = (isinstance(k.dtype, types.Float) for k in (x, lanes))
-        wider = lanes.dtype.bitwidth > x.dtype.bitwidth
-        if from_float and to_float:
-            return (builder.fpext if wider else builder.fptrunc)(value, target)
-        int32 = ir.VectorType(ir.IntType(32), WIDTH)
-        if from_float:
-            value, wider = builder.fptosi(value, int32), lanes.dtype.bitwidth > 32
-        if to_float:
-            return builder.sitofp(builder.zext(value, int32), target)
-        return (builder.zext if wider else builder.trunc)(value, target)
+
+@primitive(plain.cast)
+def cast(width: int, x: types.Type, dtype: types.Type) -> Typed:
+    """`x` as lanes of another dtype.
+
+    Args:
+        x: lanes or a plain number. Floats are truncated to integers, and must be within 2**31
+            of 0. A uint32 from 2**31 up becomes a negative float, so `0 - 1` gives -1.0.
+        dtype: `np.float32`, `np.uint32`, `np.bool_` or the like.
+    """
+    if kind_of(x) is None or not isinstance(dtype, types.NumberClass):
+        return None
+    lanes = LaneType(dtype.instance_type, width_of([x], width))
+    return _typed(lanes(lanes, dtype), lambda builder, value, _: value)
+
+
+@primitive(plain.bitcast)
+def bitcast(width: int, x: types.Type, dtype: types.Type) -> Typed:
+    """The bits of the lanes `x`, read as another `dtype` of the same size."""
+    if not (isinstance(x, LaneType) and isinstance(dtype, types.NumberClass)):
+        return None
+    lanes = LaneType(dtype.instance_type, x.width)
+
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: Signature, values: Values) -> ir.Value:
+        return builder.bitcast(values[0], context.get_value_type(lanes))
 
     return lanes(x, dtype), emit
 
 
-@intrinsic
-def bitcast(typing: Any, x: Any, dtype: Any) -> Any:
-    """The same bits as lanes of another dtype of the same size."""
-    lanes = LaneType(dtype.instance_type)
-    return lanes(x, dtype), lambda c, builder, s, v: builder.bitcast(v[0], c.get_value_type(lanes))
+def _as_integer(builder: ir.IRBuilder, mask: ir.Value) -> ir.Value:
+    return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), ir.IntType(64))
 
 
-@intrinsic
-def bits(typing: Any, mask: Any) -> Any:
-    """A mask as a plain integer, with lane j in bit j: 0 if no lane is true."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.zext(builder.bitcast(values[0], ir.IntType(WIDTH)), ir.IntType(64))
-
-    return (types.int64(mask), emit) if mask == MASK else None
+@primitive(plain.bits)
+def bits(width: int, mask: types.Type) -> Typed:
+    """A `mask` as a plain integer, with lane j in bit j: 0 if no lane is true."""
+    return _typed(types.int64(lanes_of(BOOL, width_of([mask], width))), _as_integer)
 
 
-@intrinsic
-def count_true(typing: Any, mask: Any) -> Any:
-    """The number of lanes that are true."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        count = builder.ctpop(builder.bitcast(values[0], ir.IntType(WIDTH)))
-        return builder.zext(count, ir.IntType(64))
-
-    return types.int64(MASK), emit
+@primitive(plain.count_true)
+def count_true(width: int, mask: types.Type) -> Typed:
+    """The number of lanes in which `mask` is true."""
+    signature = types.int64(lanes_of(BOOL, width_of([mask], width)))
+    return _typed(signature, lambda builder, value: builder.ctpop(_as_integer(builder, value)))
 
 
-@intrinsic
-def mask(typing: Any, number: Any) -> Any:
-    """The inverse of `bits`."""
+@primitive(plain.mask)
+def mask(width: int, number: types.Type) -> Typed:
+    """The mask whose lane j is bit j of a plain `number`: the inverse of `bits`."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        low = builder.trunc(values[0], ir.IntType(WIDTH))
-        return builder.bitcast(low, context.get_value_type(MASK))
+    def instruction(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+        low = builder.trunc(value, ir.IntType(width))
+        return builder.bitcast(low, ir.VectorType(ir.IntType(1), width))
 
-    return MASK(types.int64), emit
-
-
-@intrinsic
-def lane(typing: Any, x: Any, j: Any) -> Any:
-    """Lane j of x, as a plain number."""
-    return x.dtype(x, types.int64), lambda c, builder, s, values: builder.extract_element(*values)
+    return _typed(lanes_of(BOOL, width)(types.int64), instruction)
 
 
-@intrinsic
-def lane_numbers(typing: Any) -> Any:
-    """0, 1, ..., 15 as uint32 lanes."""
-    lanes = LaneType(types.uint32)
-    return lanes(), lambda context, b, s, v: context.get_value_type(lanes)(list(range(WIDTH)))
+@primitive(plain.lane)
+def lane(width: int, x: types.Type, j: types.Type) -> Typed:
+    """Lane number `j` of `x`, as a plain number."""
+    if not isinstance(x, LaneType):
+        return None
+    return _typed(x.dtype(x, types.int64), ir.IRBuilder.extract_element)
+
+
+@primitive(plain.lane_numbers)
+def lane_numbers(width: int) -> Typed:
+    """0, 1, 2, ... as uint32 lanes."""
+    numbers = ir.VectorType(ir.IntType(32), width)(list(range(width)))
+    return _typed(lanes_of(UINT32, width)(), lambda builder: numbers)
