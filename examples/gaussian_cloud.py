@@ -5,13 +5,13 @@ import sys
 import animatgym as ag
 from animatgym.controllers.gasnet import Cloud, Variant
 from animatgym.evolve import GridGA
-from animatgym.lanes import exp2, kernel
+from animatgym.lanes import exp, kernel
 
 
 @kernel
 def bell(x):
-    """In place of Eq. 2. x is the distance in radii, and gas halves within half a radius."""
-    return exp2(-4 * x * x)
+    """In place of Eq. 2. x is the distance in radii, and the deviation is half a radius."""
+    return exp(-2 * x**2)
 
 
 VARIANT = Variant("gaussian", cloud=Cloud(bell, reach=1.5))

@@ -56,7 +56,7 @@ def plain_step(name, genome, outputs, courses, observation):
             x = math.dist(genes[:2], source[:2]) / 99 / plain.scale(source[16], 0.1, 0.6)
             level = math.exp(-2 * x) * (x < (2 if name == "Four" else 1))
             if name == "gaussian":
-                level = 0.5 ** ((x / 0.5) ** 2) * (x < 1.5)
+                level = math.exp(-0.5 * (x / 0.5) ** 2) * (x < 1.5)
             gas[plain.pick(source[14], range(gases)), i] += level * courses[j] * (i != j)
         c = gas[:, i]
         total = net.weights[i] @ outputs + net.sensors[i] * plain.sensed(genes, observation)
@@ -204,26 +204,20 @@ def test_an_edit_to_any_part_changes_the_behaviour_that_a_run_records():
         assert not any(np.allclose(one, other, rtol=1e-5) for other in found[:i])
 
 
-SCRIPT = """
-from animatgym.controllers.gasnet import Cloud, Variant
-from animatgym.lanes import kernel
+STUDY = """
 from animatgym.suite import Condition, Study, bench
 
-@kernel
-def cone(x):
-    return 1 - x
-
-mine = Variant("cone", cloud=Cloud(cone))
 rows = [
-    Condition(name, "pattern-10-4", options={"variant": variant}, evaluations=300, method="default")
-    for name, variant in (("by name", "CONE"), ("itself", mine))
+    Condition(name, "delayed-response", options={"variant": variant}, evaluations=300)
+    for name, variant in (("by name", "SLOWING-gas"), ("itself", VARIANT))
 ]
 assert bench(Study("own", rows, runs=1), ".", workers=1) == []
 """
 
 
 def test_a_variant_in_a_script_runs_in_a_suites_worker(tmp_path):
-    subprocess.run([sys.executable, "-c", SCRIPT], cwd=tmp_path, check=True)
+    script = FILES[2].read_text().partition("if __name__")[0] + STUDY
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     first, second = (json.loads(path.read_text()) for path in tmp_path.glob("own/*.run.json"))
     assert first["result"] == second["result"] and first["controller_behaviour"]
 
