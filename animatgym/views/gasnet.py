@@ -201,8 +201,12 @@ def _traces(part: FigureBase, episode: Episode) -> Update:
                 np.arange(len(levels)), floor, top, color=colour, alpha=0.6, linewidth=0
             )
     ax.set_title("Live nodes" + some_of(len(shown), live.sum(), "nodes"))
-    keys = _gas_keys(f"gas {{}}, 0 to {most:.2g}", len(numbers)) if most else []
-    legend_below(part, [key("output O, \N{MINUS SIGN}1 to 1", linewidth=0.8), *keys])
+    keys = [key("output O, \N{MINUS SIGN}1 to 1", linewidth=0.8)]
+    gas_keys = _gas_keys(f"gas {{}}, 0 to {most:.2g}", len(numbers)) if most else []
+    if len(gas_keys) > 2:  # too many for one line
+        part.legend(handles=[*keys, *gas_keys], loc="outside lower center", ncols=2)
+    else:
+        legend_below(part, [*keys, *gas_keys])
     return traces.timeline(ax, episode.steps)
 
 

@@ -20,7 +20,7 @@ from animatgym.controllers.gasnet.layout import (
     Net,
 )
 from animatgym.controllers.gasnet.parts import MAX_GASES
-from animatgym.lanes import WIDTH, Kernel, Params, Rows, bits, kernel, rows
+from animatgym.lanes import WIDTH, Kernel, Lanes, Params, Rows, bits, kernel, rows
 from animatgym.lanes.vector import count_true
 
 
@@ -31,11 +31,17 @@ def _blocks(n: int) -> int:
 
 
 @kernel
+def _is_term(weights: Lanes, factors: Lanes) -> Lanes:
+    """NaN is no term, or a faulty variant would list more of them than there is room for."""
+    return abs(weights * factors) > 0
+
+
+@kernel
 def _count(n: int, a: Rows, b: Rows) -> int:
     """The number of nodes for which neither is 0."""
     count = 0
     for block in range(_blocks(n)):
-        count += count_true(a[block] * b[block] != 0)
+        count += count_true(_is_term(a[block], b[block]))
     return count
 
 
@@ -100,7 +106,7 @@ def _list_sum(
     """List weights[j] * factors[j] * memory[first + j] as terms of a sum of `length` terms, and
     queue the rows that they read. Returns the queue's new end."""
     for block in range(_blocks(n)):
-        left = bits(rows(weights)[block] * rows(factors)[block] != 0)
+        left = bits(_is_term(rows(weights)[block], rows(factors)[block]))
         while left:
             j = np.uint64(block * WIDTH + trailing_zeros(left))
             row = first + np.int64(j)

@@ -11,6 +11,7 @@ import functools
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from animatgym.controllers.gasnet import assembly, genes, mutation, network, phenotype
 from animatgym.controllers.gasnet.equations import Changes
@@ -78,7 +79,7 @@ def brain(variant: Variant) -> Brain:
     return Brain(decode, update, mutation.mutate)
 
 
-def constants(variant: Variant) -> dict[str, object]:
+def constants(variant: Variant) -> dict[str, ArrayLike]:
     """The variant's fields of `p`. Their types are the same in every variant."""
     cloud = _cloud(variant)
     changes = [Changes._fields.index(gas.changes) for gas in variant.gases]

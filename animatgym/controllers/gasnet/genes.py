@@ -41,13 +41,22 @@ SIN = np.sin(ANGLES).round(15)
 
 @kernel
 def option(gene: int, options: int) -> int:
-    """Which of so many options a gene in 0..99 picks, counted from 0."""
+    """The option that a gene picks, counted from 0.
+
+    Args:
+        gene: in 0..99.
+        options: how many there are.
+    """
     return int(np.int64(np.uint64(gene * options) // np.uint64(100)))
 
 
 @kernel
 def signed(gene: int) -> float:
-    """A gene in 0..99 as a number in -1..1."""
+    """A gene as a number in -1..1.
+
+    Args:
+        gene: in 0..99.
+    """
     return gene * (2 / 99) - 1
 
 

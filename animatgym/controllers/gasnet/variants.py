@@ -129,7 +129,11 @@ class Variant:
 
 
 def get_variant(variant: str | Variant) -> Variant:
-    """The variant of a name in any letter case, or a variant as it is."""
+    """A variant that is built in, or that an imported module has made.
+
+    Args:
+        variant: its name in any letter case, or the variant itself.
+    """
     if isinstance(variant, Variant):
         return variant
     try:
