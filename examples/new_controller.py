@@ -16,8 +16,10 @@ from animatgym.testing import check_encoding
 
 @kernel
 def update(p, net, inputs, memory, outputs):
-    genes, g = net[0], 0
-    hidden, fresh = memory, memory + p.nodes  # the first rows of memory, and those after them
+    genes = net.genes
+    g = 0
+    hidden = memory
+    fresh = memory + p.nodes  # the first rows of memory, and those after them
     for i in range(p.nodes):
         total = cast(genes[g], np.float32)  # the bias, in every lane
         for k in range(p.inputs):

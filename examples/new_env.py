@@ -1,5 +1,6 @@
 """A new env in one file, with the fused speed and a vector env: python new_env.py [GENERATIONS]"""
 
+import math
 import sys
 
 import gymnasium as gym
@@ -9,7 +10,7 @@ import animatgym as ag
 from animatgym.controllers import GasNet
 from animatgym.envs import Dynamics, KernelEnv, register, state
 from animatgym.evolve import GridGA
-from animatgym.lanes import cos_sin, kernel, record, sqrt, uniform, where
+from animatgym.lanes import kernel, record, uniform, where
 from animatgym.testing import check_env
 
 # A kernel runs 16 trials at once: `s.x` is 16 numbers, so `where` takes the place of `if`.
@@ -17,28 +18,30 @@ from animatgym.testing import check_env
 
 @kernel
 def start(p, s, seed):
-    cos, sin = cos_sin(uniform(seed, 0, 0.0, 1.0))
-    s.x, s.y = cos, sin  # 1 from the light
-    s.heading = uniform(seed, 1, 0.0, 1.0)  # in turns
+    bearing = uniform(seed, 0, -math.pi, math.pi)
+    s.x = math.cos(bearing)  # 1 from the light
+    s.y = math.sin(bearing)
+    s.heading = uniform(seed, 1, -math.pi, math.pi)
 
 
 @kernel
 def advance(p, s, action):
-    before = sqrt(s.x * s.x + s.y * s.y)
-    s.heading += p.speed * (action[1] - action[0])
-    cos, sin = cos_sin(s.heading)
-    s.x += p.speed * (action[0] + action[1]) * cos
-    s.y += p.speed * (action[0] + action[1]) * sin
-    after = sqrt(s.x * s.x + s.y * s.y)
+    before = math.hypot(s.x, s.y)
+    left = p.speed * action[0]
+    right = p.speed * action[1]
+    s.heading += math.tau * (right - left)
+    s.x += (left + right) * math.cos(s.heading)
+    s.y += (left + right) * math.sin(s.heading)
+    after = math.hypot(s.x, s.y)
     arrived = after < 0.1
     return before - after, arrived, arrived  # reward, terminated, success
 
 
 @kernel
 def sense(p, s, eye):
-    cos, sin = cos_sin(s.heading + where(eye == 0, 0.125, -0.125))
-    facing = -(s.x * cos + s.y * sin) / (1e-3 + sqrt(s.x * s.x + s.y * s.y))
-    return where(facing > 0, facing, 0.0)
+    gaze = s.heading + where(eye == 0, math.pi / 4, -math.pi / 4)
+    light = math.atan2(-s.y, -s.x)
+    return np.clip(math.cos(light - gaze), 0.0, 1.0)
 
 
 class Phototaxis(KernelEnv):
@@ -47,7 +50,8 @@ class Phototaxis(KernelEnv):
     dynamics = Dynamics(state(x="f4", y="f4", heading="f4"), start, advance, sense)
 
     def __init__(self, speed=0.02, render_mode=None):
-        eyes, wheels = gym.spaces.Box(0, 1, (2,)), gym.spaces.Box(-1, 1, (2,))
+        eyes = gym.spaces.Box(0, 1, (2,))
+        wheels = gym.spaces.Box(-1, 1, (2,))
         super().__init__(record(speed=speed), eyes, wheels, steps=100, render_mode=render_mode)
 
 

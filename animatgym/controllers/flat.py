@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from animatgym import checks
 from animatgym.controllers.base import HasSpaces
 from animatgym.controllers.kernels import Brain, KernelEncoding, Workspace
 from animatgym.lanes import Kernel, Params, kernel, record
 from animatgym.lanes.random import random_below, random_gap, random_normal
+
+
+class Net(NamedTuple):
+    """The `net` of a FlatEncoding that has no `workspace` of its own."""
+
+    genes: np.ndarray
 
 
 @kernel
@@ -22,7 +29,9 @@ def reflect(value: float, low: float, high: float) -> float:
 
 
 @kernel
-def mutate(p: Params, stream: Any, parent: Any, child: Any, strength: float) -> int:
+def mutate(
+    p: Params, stream: np.ndarray, parent: np.ndarray, child: np.ndarray, strength: float
+) -> int:
     """Each gene takes a Gaussian step with a chance of `mutation_rate`, and at least one does."""
     for g in range(len(parent)):
         child[g] = parent[g]
@@ -36,17 +45,24 @@ def mutate(p: Params, stream: Any, parent: Any, child: Any, strength: float) -> 
 
 
 @kernel
-def _copy_genes(p: Params, genes: Any, net: Any, reads: Any, whole: bool) -> tuple[int, int, int]:
+def _copy_genes(
+    p: Params, genes: np.ndarray, net: tuple[np.ndarray, ...], reads: np.ndarray, whole: bool
+) -> tuple[int, int, int]:
     for g in range(len(genes)):
-        net[0][g] = genes[g]
+        net[0][g] = genes[g]  # by position, since a subclass may have a `workspace` of its own
     for k in range(p.inputs):
         reads[k] = k
     return p.nodes, p.inputs, p.memory
 
 
 def flat_brain(update: Kernel, decode: Kernel = _copy_genes) -> Brain:
-    """The kernels of a FlatEncoding. With no `decode`, `net[0]` is the genome as float32, and the
-    inputs are the whole observation."""
+    """The kernels of a FlatEncoding.
+
+    Args:
+        update: `update(p, net, inputs, memory, outputs)`, which is one step of the network.
+        decode: as `Brain` describes it. By default `net.genes` is the genome as float32, and the
+            inputs are the whole observation.
+    """
     return Brain(decode, update, mutate)
 
 
@@ -54,6 +70,12 @@ class FlatEncoding(KernelEncoding):
     """`size` genes in -1..1. Genes outside that, as evolution strategies make, are clipped.
 
     A subclass sets `brain = flat_brain(update)`, and calls this constructor and then `configure`.
+
+    Args:
+        env: anything with an observation space and an action space.
+        mutation_rate: the chance that a gene changes in a child.
+        mutation_width: the standard deviation of a change.
+        options: the subclass's own arguments, which are saved with each policy.
     """
 
     size: int
@@ -73,9 +95,15 @@ class FlatEncoding(KernelEncoding):
             mutation_width=checks.real("mutation_width", mutation_width, 0, 10),
         )
 
-    def configure(self, *, size: int, nodes: int, memory: int, **params: Any) -> None:
-        """Set the number of genes, of nodes and of rows of memory. The kernels' `p` has these,
-        `inputs`, `outputs` and any further `params`."""
+    def configure(self, *, size: int, nodes: int, memory: int, **params: ArrayLike) -> None:
+        """Make the kernels' `p`, which has these arguments, `inputs` and `outputs`.
+
+        Args:
+            size: the number of genes.
+            nodes: the number of nodes, for reports and for a fitness that counts them.
+            memory: the number of rows of memory.
+            params: further numbers or arrays, as `lanes.record` takes them.
+        """
         self.size = size
         self.params = record(
             size=size,
@@ -102,5 +130,5 @@ class FlatEncoding(KernelEncoding):
         return np.clip(genes, -1, 1)
 
     def workspace(self, length: int) -> Workspace:
-        net = (np.zeros(self.size, np.float32),)
+        net = Net(genes=np.zeros(self.size, np.float32))
         return Workspace(net, self.observations.size, int(self.params["memory"]))

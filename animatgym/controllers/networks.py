@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from animatgym.controllers.spaces import BadObservation, scaled, to_action, unlo
 from animatgym.lanes import (
     WIDTH,
     Kernel,
+    Params,
+    Records,
     Rows,
     aligned,
     bits,
@@ -37,13 +39,34 @@ if TYPE_CHECKING:
 BLOCK = np.dtype([("net", "u8"), ("first", "u8"), ("end", "u8")])
 
 
+Net = tuple[np.ndarray, ...]
+
+
+class _Wiring(NamedTuple):
+    """All that the compiled call takes besides the observations."""
+
+    params: Records  # of one record, as numba is slow to take a bare one
+    nets: Net
+    reads: np.ndarray
+    sensors: np.ndarray
+    blocks: Records
+    running: np.ndarray
+    memory: np.ndarray
+    scaling: Records
+    table: Records
+    inputs: np.ndarray
+    outputs: np.ndarray
+    values: np.ndarray
+
+
 class Networks:
     """The networks of some genomes, packed as `encoding.pack` gives them. Call `arrange` next."""
 
     def __init__(
         self, encoding: KernelEncoding, genes: np.ndarray, offsets: np.ndarray, *, whole: bool
     ) -> None:
-        self.encoding, count = encoding, len(offsets) - 1
+        self.encoding = encoding
+        count = len(offsets) - 1
         net, inputs, _ = encoding.workspace(int(np.diff(offsets).max()))
         #: The arrays of a `net`, each with a first axis for the genomes.
         self.nets = like(net, (_stack(array, count) for array in net))
@@ -56,7 +79,8 @@ class Networks:
 
     def arrange(self, counts: Sequence[int]) -> None:
         """Give each network so many rows of the batch, in turn, with empty memories."""
-        encoding, self._counts = self.encoding, list(counts)
+        encoding = self.encoding
+        self._counts = list(counts)
         self._owners = owners = np.repeat(np.arange(len(counts)), counts)
         starts = np.repeat(np.cumsum(counts) - counts, counts)
         self._lanes = (np.arange(len(owners)) - starts) % WIDTH
@@ -67,25 +91,37 @@ class Networks:
         self._places = np.cumsum(self._lanes == 0) - 1
         firsts = np.flatnonzero(self._lanes == 0)
         blocks = np.zeros(len(firsts), BLOCK)
-        blocks["net"], blocks["first"] = owners[firsts], firsts
+        blocks["net"] = owners[firsts]
+        blocks["first"] = firsts
         blocks["end"] = np.append(firsts[1:], len(owners))
         nets = self.nets
         if mixed:
-            nets = like(nets, [aligned(len(blocks), nets[0].shape[1])])
+            (stack,) = nets
             padded = np.resize(owners, (len(blocks), WIDTH))
-            nets[0][:] = self.nets[0][padded].transpose(0, 2, 1)
+            across = aligned(len(blocks), stack.shape[1])
+            across[:] = stack[padded].transpose(0, 2, 1)
+            nets = like(nets, [across])
 
         self.running = np.ones(len(owners), bool)
         self._memory = aligned(len(blocks), self._height)
         self._values = encoding.actions.blank(len(owners))
-        params = np.array([encoding.params])  # numba is slow to take a bare record
-        network = params, nets, self.reads, self.sensors, blocks, self.running, self._memory
         inputs = self.reads.shape[1]
         square = encoding.observations.size if 4 * inputs >= encoding.observations.size else 0
-        scratch = aligned(inputs + square + WIDTH), aligned(encoding.actions.size)
-        spaces = encoding.observations.scaling, encoding.actions.table
-        self._wiring = *network, *spaces, *scratch, self._values
-        self._actor: Any = _actor(encoding.brain.update, bool(mixed))
+        self._wiring = _Wiring(
+            params=np.array([encoding.params]),
+            nets=nets,
+            reads=self.reads,
+            sensors=self.sensors,
+            blocks=blocks,
+            running=self.running,
+            memory=self._memory,
+            scaling=encoding.observations.scaling,
+            table=encoding.actions.table,
+            inputs=aligned(inputs + square + WIDTH),
+            outputs=aligned(encoding.actions.size),
+            values=self._values,
+        )
+        self._actor = _actor(encoding.brain.update, bool(mixed))
         self._calls: dict[np.dtype, Kernel] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -95,7 +131,8 @@ class Networks:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """The arrays may come unaligned, or mapped from a file that must not be written."""
-        self.encoding, self._height = state["encoding"], state["_height"]
+        self.encoding = state["encoding"]
+        self._height = state["_height"]
         self.nets = like(state["nets"], map(np.array, state["nets"]))
         self.reads, self.nodes, self.sensors = (
             np.array(state[name]) for name in ("reads", "nodes", "sensors")
@@ -134,10 +171,11 @@ class Networks:
 _entries: dict[Any, Kernel] = {}
 
 
-def _entry(actor: Any, wiring: Any, observations: np.ndarray) -> Kernel:
+def _entry(actor: Kernel, wiring: _Wiring, observations: np.ndarray) -> Kernel:
     """The compiled code for these types, which numba takes far longer to work out than to act."""
-    arrays = wiring[0], *wiring[1], wiring[-1], observations  # the others' types never vary
-    key = actor, type(wiring[1]), *((array.dtype, array.ndim) for array in arrays)
+    # The types of the other arrays never vary.
+    arrays: list[Any] = [wiring.params, *wiring.nets, wiring.values, observations]
+    key = actor, type(wiring.nets), *((array.dtype, array.ndim) for array in arrays)
     if key not in _entries:
         _entries[key] = entry_point(actor, wiring, observations.copy())
     return _entries[key]
@@ -153,7 +191,13 @@ def _stack(array: np.ndarray, count: int) -> np.ndarray:
 @functools.cache
 def _decoder(decode: Kernel) -> Kernel:
     def decode_all(
-        p: Any, genes: Any, offsets: Any, nets: Any, reads: Any, sizes: Any, whole: bool
+        p: Params,
+        genes: np.ndarray,
+        offsets: np.ndarray,
+        nets: Net,
+        reads: np.ndarray,
+        sizes: tuple[np.ndarray, ...],
+        whole: bool,
     ) -> None:
         nodes, sensors, heights = sizes
         for i in range(len(reads)):
@@ -175,11 +219,12 @@ def has_nan(values: np.ndarray) -> bool:
 
 
 @kernel
-def _load(observations: np.ndarray, reads: np.ndarray, scaling: np.ndarray, inputs: Rows) -> None:
+def _load(observations: np.ndarray, reads: np.ndarray, scaling: Records, inputs: Rows) -> None:
     """An observation in each lane. `inputs` has spare rows, to turn whole squares around in."""
     count, size = observations.shape
     if count > WIDTH // 4 and WIDTH <= size <= 4 * len(reads):
-        elements, square = inputs + len(reads), inputs + (len(reads) + size)
+        elements = inputs + len(reads)
+        square = inputs + (len(reads) + size)
         for first in range(0, size, WIDTH):
             first = min(first, size - WIDTH)  # the last square overlaps the one before
             for j in range(count):
@@ -206,35 +251,38 @@ def _load(observations: np.ndarray, reads: np.ndarray, scaling: np.ndarray, inpu
 def _actor(update: Kernel, mixed: bool) -> Kernel:
     @kernel
     def step_shared(
-        p: Any, nets: Any, net: int, b: int, inputs: Rows, memory: Rows, out: Rows
+        p: Params, nets: Net, net: int, b: int, inputs: Rows, memory: Rows, out: Rows
     ) -> None:
         update(p, each_at(nets, net), inputs, memory, out)
 
     @kernel
     def step_mixed(
-        p: Any, nets: Any, net: int, b: int, inputs: Rows, memory: Rows, out: Rows
+        p: Params, nets: Net, net: int, b: int, inputs: Rows, memory: Rows, out: Rows
     ) -> None:
         update(p, each_as_rows(each_at(nets, b)), inputs, memory, out)
 
     step = step_mixed if mixed else step_shared
 
-    def act(wiring: Any, observations: Any) -> bool:
+    def act(wiring: _Wiring, observations: np.ndarray) -> bool:
         """False, with nothing changed, if there is a NaN anywhere."""
-        params, nets, reads, sensors, blocks, running, memory = wiring[:7]
-        scaling, table, inputs, outputs, values = wiring[7:]
         if has_nan(observations.reshape(-1)):
             return False
-        flat = values.reshape(len(values), -1)
-        for b in range(len(blocks)):
-            net, first, end = blocks[b].net, blocks[b].first, blocks[b].end
+        flat = wiring.values.reshape(len(wiring.values), -1)
+        inputs = rows(wiring.inputs)
+        outputs = rows(wiring.outputs)
+        for b in range(len(wiring.blocks)):
+            net = wiring.blocks[b].net
+            first = wiring.blocks[b].first
+            end = wiring.blocks[b].end
             row = first
-            while row < end and not running[row]:
+            while row < end and not wiring.running[row]:
                 row += np.uint64(1)
             if row < end:
-                _load(observations[first:end], reads[net, : sensors[net]], scaling, rows(inputs))
-                step(params[0], nets, net, b, rows(inputs), rows(memory[b]), rows(outputs))
-                to_action(table, rows(outputs))
-                unload(table, outputs, flat[first:end])
+                reads = wiring.reads[net, : wiring.sensors[net]]
+                _load(observations[first:end], reads, wiring.scaling, inputs)
+                step(wiring.params[0], wiring.nets, net, b, inputs, rows(wiring.memory[b]), outputs)
+                to_action(wiring.table, outputs)
+                unload(wiring.table, wiring.outputs, flat[first:end])
         return True
 
     return compiled(act, allocates=False)

@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike, DTypeLike
 
 from animatgym import checks
 from animatgym.envs.dynamics import Dynamics, episode
@@ -20,6 +21,7 @@ from animatgym.lanes import (
     Fields,
     Kernel,
     Params,
+    Records,
     aligned,
     cast,
     clip,
@@ -33,17 +35,19 @@ from animatgym.overrides import overrides
 
 MAX_STEPS = 10**7
 MAX_SEED = 2**64 - 1
+#: The rows of an env's `box`.
+LOW, HIGH = range(2)
 
 #: Arrays are passed in faster to a function that does not allocate.
 for_python = functools.partial(compiled, allocates=False)
 
 
-def next_seed(seed: Any) -> Any:
+def next_seed(seed: int) -> int:
     """The seed of the episode that follows when `reset` gets none; an int or uint64 lanes."""
     return (seed * 6364136223846793005 + 1442695040888963407) & MAX_SEED
 
 
-def assigned_by_itself(env: Any) -> bool:
+def assigned_by_itself(env: object) -> bool:
     """For `__setattr__`: whether one of the env's own methods is making the assignment."""
     return sys._getframe(2).f_locals.get("self") is env
 
@@ -63,7 +67,8 @@ def _options(kind: type) -> frozenset[str]:
 def observer(dynamics: Dynamics, dtype: type) -> Kernel:
     """observe(p, s, elements, observation): lanes across elements, for a state whose lanes are
     all the same. `elements` is padded to whole rows, and `observation` is flat."""
-    aim, sense = dynamics.aim, dynamics.sense
+    aim = dynamics.aim
+    sense = dynamics.sense
 
     @kernel
     def observe(p: Params, s: Fields, elements: np.ndarray, observation: np.ndarray) -> None:
@@ -78,41 +83,75 @@ def observer(dynamics: Dynamics, dtype: type) -> Kernel:
     return observe
 
 
+class Blank(NamedTuple):
+    """What `np.empty` needs to make an observation."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+
+class _Single(NamedTuple):
+    reset: Kernel
+    look: Kernel
+    step: Kernel
+
+
 @functools.cache
-def _single(dynamics: Dynamics, dtype: type) -> tuple[Kernel, Kernel, Kernel]:
+def _single(dynamics: Dynamics, dtype: np.dtype) -> _Single:
     """Reset, look and step for one env in all the lanes. `memory` is state, then action."""
-    (begin, advance), observe = episode(dynamics), observer(dynamics, dtype)
-    layout, words = dynamics.state, dynamics.state.itemsize // 4
+    begin, advance = episode(dynamics)
+    number: type = dtype.type
+    observe = observer(dynamics, number)
+    layout = dynamics.state
+    words = dynamics.words
 
     @for_python
-    def reset(p: Any, memory: Any, elements: Any, seed: int, observation: Any) -> None:
+    def reset(
+        p: Records, memory: np.ndarray, elements: np.ndarray, seed: int, observation: np.ndarray
+    ) -> None:
         begin(p[0], fields(memory, layout), cast(seed, np.uint64))
         observe(p[0], fields(memory, layout), elements, observation.reshape(-1))
 
     @for_python
-    def look(p: Params, memory: Any, elements: Any, observation: Any) -> None:
+    def look(p: Params, memory: np.ndarray, elements: np.ndarray, observation: np.ndarray) -> None:
         observe(p, fields(memory, layout), elements, observation.reshape(-1))
 
     @for_python
     def step(
-        p: Any, memory: Any, elements: Any, limit: int, box: Any, action: Any, observation: Any
+        p: Records,
+        memory: np.ndarray,
+        elements: np.ndarray,
+        limit: int,
+        box: np.ndarray,
+        action: np.ndarray,
+        observation: Any,
     ) -> tuple[bool, float, bool, bool, bool]:
-        s, clipped = fields(memory, layout), rows(memory) + words
+        s = fields(memory, layout)
+        clipped = rows(memory) + words
         for k, value in enumerate(action.flat):
             if np.isnan(value):
                 return False, 0.0, False, False, False
-            clipped[k] = clip(cast(value, np.float32), box[0, k], box[1, k])
+            clipped[k] = clip(cast(value, np.float32), box[LOW, k], box[HIGH, k])
         reward, terminated, truncated, success = advance(p[0], s, clipped, limit)
         observe(p[0], s, elements, observation.reshape(-1))
         return True, lane(reward, 0), lane(terminated, 0), lane(truncated, 0), lane(success, 0)
 
-    return reset, look, step
+    return _Single(reset, look, step)
 
 
 class KernelEnv(gym.Env):
     """A Gymnasium env made of kernels, which also gives it the fused rollout and a vector env.
 
     A subclass sets `dynamics` and calls this constructor. It may define `draw` and `reset_params`.
+
+    Args:
+        params: the kernels' `p`, from `lanes.record`.
+        observation_space: a Box of float32 or uint8.
+        action_space: a Box of float32, or Discrete.
+        steps: after which an episode is truncated.
+        elements: the number that `sense` gets for each element of the flat observation. By
+            default 0, 1, 2, ...
+        render_mode: None or "rgb_array".
     """
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
@@ -126,11 +165,9 @@ class KernelEnv(gym.Env):
         action_space: spaces.Box | spaces.Discrete,
         *,
         steps: int,
-        elements: Any = None,
+        elements: ArrayLike | None = None,
         render_mode: str | None = None,
     ) -> None:
-        """`params` comes from `lanes.record`. Episodes are truncated after `steps`. `elements`
-        gives the number that `sense` gets for each element of the flat observation: 0, 1, ..."""
         if not (
             isinstance(observation_space, spaces.Box) and observation_space.dtype in ["f4", "u1"]
         ):
@@ -153,17 +190,19 @@ class KernelEnv(gym.Env):
         self._elements[:size] = np.arange(size) if elements is None else elements
         self._box = np.array(box, np.float32)
         self._action_shape = action_space.shape
-        self._blank: Any = (observation_space.shape, observation_space.dtype)
+        self._blank = Blank(observation_space.shape, np.dtype(observation_space.dtype))
         self._next_seed: int | None = None
         self._boxed: Any = None  # the parameters of the present episode
         self._bind()
 
     def _bind(self) -> None:
-        self._reset, _, self._step = _single(self.dynamics, self._blank[1].type)
+        kernels = _single(self.dynamics, self._blank.dtype)
+        self._reset = kernels.reset
+        self._step = kernels.step
         # numba is slower to take a read-only array, so `step` keeps the writable ones.
         self._read_only_elements = read_only(self._elements, copy=False)
         self._read_only_box = read_only(self._box, copy=False)
-        self._memory = aligned(self.dynamics.state.itemsize // 4 + self._box.shape[1])
+        self._memory = aligned(self.dynamics.words + self._box.shape[1])
 
     def __getstate__(self) -> dict[str, Any]:
         remade = "_reset", "_step", "_read_only_elements", "_read_only_box"
@@ -199,7 +238,7 @@ class KernelEnv(gym.Env):
         if made and name == "steps":
             self._follow_steps()
 
-    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+    def set_wrapper_attr(self, name: str, value: object, *, force: bool = True) -> bool:
         if self._is_built_in(name):
             raise self._refusal(name)  # or the outermost wrapper would keep it, to no effect
         return super().set_wrapper_attr(name, value, force=force)
@@ -212,7 +251,7 @@ class KernelEnv(gym.Env):
         kind: type = type(self)
         return name in _options(kind) or any(name in (r.names or ()) for r in records)
 
-    def _check_fixed(self, name: str, value: Any) -> None:
+    def _check_fixed(self, name: str, value: object) -> None:
         if name.endswith("_space") and overrides(self, KernelEnv, "step"):
             return  # the subclass translates between its spaces and the kernels'
         if name == "observation_space" and isinstance(value, spaces.Box):
@@ -263,7 +302,7 @@ class KernelEnv(gym.Env):
         self._next_seed = None
 
     def reset_params(self, options: dict[str, Any]) -> Params:
-        """The parameters of an episode that was reset with these options."""
+        """For subclasses: the `p` of an episode, given the `options` of its `reset`."""
         raise ValueError(f"{type(self).__name__}.reset takes no options, but got {list(options)}")
 
     def boxed_params(self, options: dict[str, Any] | None = None) -> np.ndarray:
@@ -301,12 +340,19 @@ class KernelEnv(gym.Env):
         layout = self.dynamics.state
         return read_only(self._memory[: layout.itemsize // 4, 0].copy().view(layout))[0]
 
-    def look(self, params: Params, elements: np.ndarray, shape: Any, dtype: Any) -> np.ndarray:
-        """Sense these uint32 elements, padded to whole rows, in the present state."""
+    def look(
+        self, params: Params, elements: np.ndarray, shape: tuple[int, ...], dtype: DTypeLike
+    ) -> np.ndarray:
+        """Sense any elements in the present state, such as for a picture.
+
+        Args:
+            params: the `p` to sense with.
+            elements: uint32 numbers for `sense`, padded to a multiple of 16.
+            shape: of the result.
+            dtype: of the result: float32 or uint8.
+        """
         observation = np.empty(shape, dtype)
-        _single(self.dynamics, observation.dtype.type)[1](
-            params, self._memory, elements, observation
-        )
+        _single(self.dynamics, observation.dtype).look(params, self._memory, elements, observation)
         return observation
 
     def reset(
@@ -333,10 +379,11 @@ class KernelEnv(gym.Env):
         """Gymnasium's generator, made only when asked for: it costs more than a reset does."""
         return None if self._np_random_seed is None else np.random.default_rng(self._np_random_seed)
 
-    def resume(self, params: Any, words: np.ndarray, seed: int) -> None:
+    def resume(self, params: np.ndarray | None, words: np.ndarray, seed: int) -> None:
         """Take up an episode from its boxed parameters and the uint32 words of its state. The
         episode after it will have this seed."""
-        self._boxed, self._next_seed = params, seed
+        self._boxed = params
+        self._next_seed = seed
         self._memory.view(np.uint32)[: len(words)] = words[:, None]
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:

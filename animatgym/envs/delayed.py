@@ -57,7 +57,10 @@ class DelayedResponse(KernelEnv):
     Action: one number in -1..1. At the junction, above 0 takes the right arm, and else the left.
     Reward: 1 for the arm that was lit (`info["is_success"]`). Either arm ends the episode.
 
-    `delay` is a number of steps, or the (shortest, longest) of a uniform range.
+    Args:
+        delay: a number of steps, or the (shortest, longest) of a uniform range.
+        cue_steps: for how many observations the light is on.
+        render_mode: None or "rgb_array".
     """
 
     dynamics = Dynamics(STATE, start, advance, sense)
@@ -90,7 +93,8 @@ class DelayedResponse(KernelEnv):
         picture[2:5, 2:33] = picture[2:34, 16:19] = 90
         if s["step"] < self.params["cue_steps"]:
             picture[29:33, slice(21, 25) if s["side"] == RIGHT else slice(10, 14)] = 255
-        row, column = 31 - 29 * min(int(s["step"]), s["junction"]) // int(s["junction"]), 16
+        row = 31 - 29 * min(int(s["step"]), s["junction"]) // int(s["junction"])
+        column = 16
         if s["step"] > s["junction"]:
             column = 30 if s["arm"] == RIGHT else 2
         picture[row : row + 3, column : column + 3] = (230, 159, 0)

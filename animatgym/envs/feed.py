@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from animatgym import checks
 from animatgym.envs.base import KernelEnv
@@ -44,11 +45,13 @@ def start(p: Params, s: Fields, seed: Lanes) -> None:
             s.feed[cell] = p.field[cell]
         return
     for patch in range(p.patches):
-        x, y = uniform(seed, 3 * patch, 0.0, SIDE), uniform(seed, 3 * patch + 1, 0.0, SIDE)
+        x = uniform(seed, 3 * patch, 0.0, SIDE)
+        y = uniform(seed, 3 * patch + 1, 0.0, SIDE)
         width = uniform(seed, 3 * patch + 2, p.narrowest, p.widest)
         decay = -math.log2(math.e) / (2 * width * width)
         for cell in range(CELLS):
-            dx, dy = x - (cell // SIDE + 0.5), y - (cell % SIDE + 0.5)
+            dx = x - (cell // SIDE + 0.5)
+            dy = y - (cell % SIDE + 0.5)
             s.feed[cell] += exp2(maximum(decay * (dx * dx + dy * dy), -60.0))  # no denormals
     peak = s.feed[0]
     for cell in range(CELLS):
@@ -71,7 +74,8 @@ def advance(p: Params, s: Fields, action: Rows) -> tuple[Lanes, bool, bool]:
 @kernel
 def aim(p: Params, s: Fields, element: Lanes) -> tuple[Lanes, Lanes]:
     """The element's offset from the organism."""
-    number, middle = cast(element, np.float32), (p.resolution - 1) / 2
+    number = cast(element, np.float32)
+    middle = (p.resolution - 1) / 2
     row = floor((number + 0.5) / p.resolution)
     return (row - middle) * p.spacing, (number - row * p.resolution - middle) * p.spacing
 
@@ -86,7 +90,9 @@ def _between_centres(x: Lanes) -> tuple[Lanes, Lanes]:
 
 @kernel
 def sense(p: Params, s: Fields, offset: tuple[Lanes, Lanes]) -> Lanes:
-    (i, u), (j, v) = _between_centres(s.x + offset[0]), _between_centres(s.y + offset[1])
+    dx, dy = offset
+    i, u = _between_centres(s.x + dx)
+    j, v = _between_centres(s.y + dy)
     cell = cast(SIDE * i + j, np.uint32)
     left = (1 - v) * gather(s.feed, cell) + v * gather(s.feed + 1, cell)
     right = (1 - v) * gather(s.feed + SIDE, cell) + v * gather(s.feed + SIDE + 1, cell)
@@ -119,7 +125,7 @@ class FeedGrid(KernelEnv):
     def __init__(
         self,
         *,
-        field: Any = None,
+        field: ArrayLike | None = None,
         resolution: int = 5,
         reach: float = 1.0,
         patches: int = 3,
@@ -173,7 +179,7 @@ class FeedGrid(KernelEnv):
         return draw(self.field, self.position, float(reach))
 
 
-def _cells(field: Any) -> np.ndarray:
+def _cells(field: ArrayLike) -> np.ndarray:
     try:
         cells = np.array(field, float)
     except (TypeError, ValueError):

@@ -6,14 +6,17 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 SCALE = 32
-BARE, FULL, ORANGE = np.array([25, 25, 25]), np.array([0, 200, 140]), (230, 159, 0)
+BARE = np.array([25, 25, 25])
+FULL = np.array([0, 200, 140])
+ORANGE = (230, 159, 0)
 
 
 def draw(field: np.ndarray, position: tuple[float, float], reach: float) -> np.ndarray:
     """Greener cells hold more feed. The square round the organism is what it senses."""
     cells = np.rint(BARE + field.T[::-1, :, None] * (FULL - BARE)).astype(np.uint8)
     picture = Image.fromarray(cells.repeat(SCALE, 0).repeat(SCALE, 1))
-    x, y = SCALE * position[0], picture.height - SCALE * position[1]
+    x = SCALE * position[0]
+    y = picture.height - SCALE * position[1]
 
     def square(half: float) -> list[float]:
         return [x - half, y - half, x + half, y + half]

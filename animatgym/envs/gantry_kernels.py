@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,10 +31,16 @@ from animatgym.lanes import (
     where,
 )
 
-LENGTH, BREADTH, WALL_HEIGHT = 150.0, 100.0, 25.0
+LENGTH = 150.0
+BREADTH = 100.0
+WALL_HEIGHT = 25.0
 SHAPE_SIZE = 21.0
-RADIUS, AXLE, TOP_SPEED, DT = 5.0, 20.0, 10.0, 0.1
-SIDE, FIELD_OF_VIEW = 40, math.radians(39)
+RADIUS = 5.0
+AXLE = 20.0
+TOP_SPEED = 10.0
+DT = 0.1
+SIDE = 40
+FIELD_OF_VIEW = math.radians(39)
 PITCH = math.tan(FIELD_OF_VIEW / 2) / (SIDE / 2)  # one pixel, at a depth of 1
 
 #: What `reset(options=...)` can fix. As a parameter, NaN stands for a random draw.
@@ -65,7 +72,8 @@ def _unless_fixed(fixed: float, drawn: Lanes) -> Lanes:
 
 @kernel
 def _distance(p: Params, s: Fields) -> Lanes:
-    across, ahead = s.x - s.triangle_x, BREADTH - s.y
+    across = s.x - s.triangle_x
+    ahead = BREADTH - s.y
     return maximum(sqrt(fma(across, across, ahead * ahead)) - p.reach, 0.0)
 
 
@@ -79,7 +87,8 @@ def start(p: Params, s: Fields, seed: Lanes) -> None:
     elif not math.isnan(p.rectangle_x):
         on_left = cast(p.rectangle_x > LENGTH / 2, np.bool_)
     offset = where(on_left, -0.5, 0.5) * p.separation
-    small, large = 0.9 * SHAPE_SIZE, 1.1 * SHAPE_SIZE
+    small = 0.9 * SHAPE_SIZE
+    large = 1.1 * SHAPE_SIZE
     s.x = _unless_fixed(p.x, uniform(seed, 0, 30.0, 120.0))
     s.y = _unless_fixed(p.y, uniform(seed, 1, 15.0, 50.0))
     s.heading = _unless_fixed(p.heading, uniform(seed, 2, 0.0, 1.0))
@@ -95,7 +104,9 @@ def start(p: Params, s: Fields, seed: Lanes) -> None:
     s.progress = where(s.distance > 0, 1 / s.distance, 0.0)  # the reward for each cm
     s.level_rate = 1 / p.level_steps
     s.own_levels = 0 - (style >> 1)
-    s.pixel_key, s.level_key, s.time_key = key(seed, 9), key(seed, 10), key(seed, 11)
+    s.pixel_key = key(seed, 9)
+    s.level_key = key(seed, 10)
+    s.time_key = key(seed, 11)
     s.now = fold(s.time_key, s.step)
     _draw_ahead(p, s)
 
@@ -123,7 +134,9 @@ def advance(p: Params, s: Fields, action: Rows) -> tuple[Lanes, Lanes, Lanes]:
     _draw_ahead(p, s)
     heading = fma(right - left, DT / AXLE / (2 * math.pi), s.heading)
     s.heading = heading - floor(heading)
-    cos, sin = s.cos, s.sin = cos_sin(heading)
+    cos, sin = cos_sin(heading)
+    s.cos = cos
+    s.sin = sin
     travel = (left + right) * (DT / 2)
     x = s.x = fma(travel, cos, s.x)
     y = s.y = fma(travel, sin, s.y)
@@ -136,35 +149,46 @@ def advance(p: Params, s: Fields, action: Rows) -> tuple[Lanes, Lanes, Lanes]:
     return (before - after) * s.progress, arrived | crashed, arrived
 
 
+class Ray(NamedTuple):
+    """What stays the same about a pixel for a whole episode."""
+
+    rightward: Lanes  # its direction, at a depth of 1
+    upward: Lanes
+    clears: Lanes  # the depth at which it rises above the walls
+    phase: Lanes  # of its changes of level
+    noise_key: Lanes
+    level_key: Lanes
+
+
 @kernel
-def aim(p: Params, s: Fields, pixel: Lanes) -> tuple[Lanes, ...]:
+def aim(p: Params, s: Fields, pixel: Lanes) -> Ray:
     """The pixel's ray, and its own share of the randomness."""
     number = cast(pixel, np.float32)
     row = floor((number + 0.5) * (1 / SIDE))
     rightward = (fma(row, -SIDE, number) - (SIDE - 1) / 2) * PITCH
     upward = ((SIDE - 1) / 2 - row) * PITCH
-    # The depth at which the ray rises above the walls: never, if it points down.
-    clears = where(upward > 0, (WALL_HEIGHT - p.camera_height) / upward, 1e6)
+    clears = where(upward > 0, (WALL_HEIGHT - p.camera_height) / upward, 1e6)  # or never
     own = fold(s.pixel_key, pixel)
     phase = (floor(unit(own) * p.level_steps) + 0.5) * s.level_rate
-    return rightward, upward, clears, phase, own, s.level_key ^ (own & s.own_levels)
+    return Ray(rightward, upward, clears, phase, own, s.level_key ^ (own & s.own_levels))
 
 
 @kernel
-def sense(p: Params, s: Fields, ray: tuple[Lanes, ...]) -> Lanes:
-    rightward, upward, clears, phase, own, levels = ray
-    dx, dy = fma(rightward, s.sin, s.cos), fma(-rightward, s.cos, s.sin)
+def sense(p: Params, s: Fields, ray: Ray) -> Lanes:
+    dx = fma(ray.rightward, s.sin, s.cos)
+    dy = fma(-ray.rightward, s.cos, s.sin)
     depth = (BREADTH - s.y) / dy
-    x, z = fma(depth, dx, s.x), fma(depth, upward, p.camera_height)  # on the shapes' wall
+    x = fma(depth, dx, s.x)
+    z = fma(depth, ray.upward, p.camera_height)  # on the shapes' wall
     triangle = fma(abs(x - s.triangle_x), s.slope, z) < s.triangle_height
     rectangle = (2 * abs(x - s.rectangle_x) < s.rectangle_width) & (z < s.rectangle_height)
     shape = (triangle | rectangle) & (minimum(z, dy) > 0)
-    above = (abs(fma(clears, dx, s.x - LENGTH / 2)) < LENGTH / 2) & (
-        abs(fma(clears, dy, s.y - BREADTH / 2)) < BREADTH / 2
+    above = (abs(fma(ray.clears, dx, s.x - LENGTH / 2)) < LENGTH / 2) & (
+        abs(fma(ray.clears, dy, s.y - BREADTH / 2)) < BREADTH / 2
     )
-    period = cast(fma(cast(s.step, np.float32), s.level_rate, phase), np.uint32)
-    level = unit(fold(levels, period)) * where(above, p.above_level, p.wall_level)
-    grey = fma(unit(cross(s.now, own)), p.pixel_noise, where(shape, p.shape_level, level))
+    period = cast(fma(cast(s.step, np.float32), s.level_rate, ray.phase), np.uint32)
+    level = unit(fold(ray.level_key, period)) * where(above, p.above_level, p.wall_level)
+    grey = fma(unit(cross(s.now, ray.noise_key)), p.pixel_noise, where(shape, p.shape_level, level))
     byte = rint(minimum(17 * grey, 255.0))
     return byte if p.whole_image else byte / 255
 

@@ -9,15 +9,20 @@ from PIL import Image, ImageDraw
 
 from animatgym.envs.gantry_kernels import BREADTH, FIELD_OF_VIEW, LENGTH, RADIUS, SIDE
 
-SCALE, MARGIN, HEADROOM, ZOOM = 2.4, 8, 64, 8
-ORANGE, BLUE = (230, 159, 0), (86, 180, 233)
+SCALE = 2.4
+MARGIN = 8
+HEADROOM = 64
+ZOOM = 8
+ORANGE = (230, 159, 0)
+BLUE = (86, 180, 233)
 
 
 def shapes(state: np.void) -> list[list[tuple[float, float]]]:
     """The corners of the triangle and of the rectangle, with their wall folded flat."""
     corners = []
     for shape, top in (("triangle", 0), ("rectangle", 1)):
-        x, half = float(state[f"{shape}_x"]), float(state[f"{shape}_width"]) / 2
+        x = float(state[f"{shape}_x"])
+        half = float(state[f"{shape}_width"]) / 2
         y = BREADTH + float(state[f"{shape}_height"])
         base = [(x - half, BREADTH), (x + half, BREADTH)]
         corners.append([*base, (x + top * half, y), (x - top * half, y)])
@@ -39,13 +44,16 @@ def draw(state: np.void, camera: np.ndarray, pixels: list[int]) -> np.ndarray:
     for corners in shapes(state):
         pen.polygon([at(*corner) for corner in corners], fill="white")
 
-    x, y, heading = float(state["x"]), float(state["y"]), math.tau * float(state["heading"])
+    x = float(state["x"])
+    y = float(state["y"])
+    heading = math.tau * float(state["heading"])
     for angle in (heading - FIELD_OF_VIEW / 2, heading + FIELD_OF_VIEW / 2):
         pen.line([at(x, y), at(x + 18 * math.cos(angle), y + 18 * math.sin(angle))], BLUE, 2)
     pen.ellipse([at(x - RADIUS, y + RADIUS), at(x + RADIUS, y - RADIUS)], fill=ORANGE)
 
     picture.paste(Image.fromarray(camera.repeat(ZOOM, 0).repeat(ZOOM, 1)), (left, MARGIN))
     for row, column in (divmod(pixel, SIDE) for pixel in pixels):
-        x, y = left + ZOOM * column, MARGIN + ZOOM * row
+        x = left + ZOOM * column
+        y = MARGIN + ZOOM * row
         pen.rectangle([x, y, x + ZOOM - 1, y + ZOOM - 1], outline=ORANGE)
     return np.array(picture)

@@ -42,6 +42,12 @@ class Pattern(KernelEnv):
     Action: one number in -1..1; above 0 means one.
     Reward: 1 / steps for each step that matches.
     End: truncated after `steps`, with `info["is_success"]` if every step matched.
+
+    Args:
+        ones: the length of each run of ones.
+        zeros: the length of each run of zeros.
+        steps: the length of an episode.
+        render_mode: None or "rgb_array".
     """
 
     dynamics = Dynamics(STATE, start, advance, sense)

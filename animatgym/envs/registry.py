@@ -15,7 +15,13 @@ from animatgym.envs.vector import KernelVectorEnv, check_size, runs_as_kernels
 
 
 def register(id: str, entry_point: str | Callable[..., gym.Env], **options: Any) -> None:
-    """`gym.register`, with the native vector env. `entry_point` is a class or "module:Class"."""
+    """`gym.register`, with the native vector env for `gym.make_vec`.
+
+    Args:
+        id: such as "Parking-v0".
+        entry_point: a subclass of KernelEnv, or "module:Class".
+        options: for `gym.register`, such as `kwargs` or `reward_threshold`.
+    """
     vector: Any
     if isinstance(entry_point, str):  # keep the spec as text, so that `spec.to_json()` works
         vector = f"{__name__}:{entry_point.replace(':', '/')}"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import sys
-from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
@@ -35,7 +34,7 @@ class KernelSpec(EnvSpec):
     def max_episode_steps(self, limit: int | None) -> None:
         vars(self)["max_episode_steps"] = limit
 
-    def __eq__(self, other: Any) -> bool:
+    def __eq__(self, other: object) -> bool:
         """A spec equals what `from_json` makes of it, which is a plain EnvSpec."""
         if not isinstance(other, EnvSpec):
             return NotImplemented

@@ -12,9 +12,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
+from numpy.typing import ArrayLike
 
 from animatgym import checks
-from animatgym.envs.base import MAX_SEED, MAX_STEPS, KernelEnv, assigned_by_itself
+from animatgym.envs.base import HIGH, LOW, MAX_SEED, MAX_STEPS, Blank, KernelEnv, assigned_by_itself
 from animatgym.envs.vector_kernels import (
     ENDED,
     FLAGS,
@@ -29,7 +30,8 @@ from animatgym.lanes import WIDTH, aligned
 from animatgym.overrides import overrides
 
 #: The most envs, and the most numbers in all their observations and states together.
-MAX_ENVS, MAX_NUMBERS = 2**22, 2**28
+MAX_ENVS = 2**22
+MAX_NUMBERS = 2**28
 
 _SPACES = "observation_space", "action_space", "single_observation_space", "single_action_space"
 _FIXED = "num_envs", "autoreset_mode", *_SPACES
@@ -48,6 +50,12 @@ class KernelVectorEnv(VectorEnv):
     """`num_envs` copies of a KernelEnv, which give what a SyncVectorEnv would, bit for bit.
 
     `gym.make_vec` makes one, and passes on `autoreset_mode` and `max_episode_steps`.
+
+    Args:
+        env: a KernelEnv with no wrappers, and no `step`, `reset` or `look` of its own.
+        num_envs: how many copies.
+        autoreset_mode: when an env whose episode has ended starts the next one.
+        max_episode_steps: a time limit, as `gym.make` takes it.
     """
 
     def __init__(
@@ -61,7 +69,7 @@ class KernelVectorEnv(VectorEnv):
         self._env = env  # first, as Gymnasium 1.1 closes even a vector env that was refused
         if not runs_as_kernels(env):
             raise ValueError(f"{env} is wrapped or has its own step or reset: use a SyncVectorEnv")
-        words = env.dynamics.state.itemsize // 4
+        words = env.dynamics.words
         self.num_envs = check_size(num_envs, len(env.elements) + words)
         if not isinstance(autoreset_mode, AutoresetMode):
             checks.one_of("autoreset_mode", autoreset_mode, [m.value for m in AutoresetMode])
@@ -78,10 +86,11 @@ class KernelVectorEnv(VectorEnv):
         #: The seeds of the next episodes.
         self._seeds = np.random.default_rng().bit_generator.random_raw(lanes)
         self._all = np.ones(lanes, bool)
-        self._ended, self._waiting = np.zeros(lanes, bool), False
+        self._ended = np.zeros(lanes, bool)
+        self._waiting = False
         #: The boxed parameters of the present episodes, each with the envs that have them.
         self._groups: list[tuple[np.ndarray, np.ndarray]] = []
-        self._blank: Any = ((self.num_envs, *env._blank[0]), env._blank[1])
+        self._blank = Blank((self.num_envs, *env._blank.shape), env._blank.dtype)
         self._bind()
 
     # Made only when asked for, since they take longer than a short episode of every env.
@@ -96,7 +105,7 @@ class KernelVectorEnv(VectorEnv):
     def _bind(self) -> None:
         env = self._env
         shape, dtype = self._blank
-        words = env.dynamics.state.itemsize // 4
+        words = env.dynamics.words
         self._memory = aligned(len(self._all) // WIDTH, words).view(np.uint32)
         self._spare = aligned(words + env.box.shape[1] + len(env.elements)).view(np.uint32)
         self._kernels = vector_kernels(env.dynamics, dtype.type, int(np.prod(shape[1:])))
@@ -117,7 +126,7 @@ class KernelVectorEnv(VectorEnv):
         self._bind()
         self._memory[:] = state["_memory"]
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         """Refuse an assignment that the kernels would ignore."""
         if not name.startswith("_") and hasattr(self, "_kernels"):
             if name in _FIXED:
@@ -174,7 +183,7 @@ class KernelVectorEnv(VectorEnv):
         self._waiting = self._waiting and bool(self._ended.any())
         return self._observe(), {}
 
-    def _chosen(self, mask: Any) -> np.ndarray:
+    def _chosen(self, mask: ArrayLike) -> np.ndarray:
         mask = np.asarray(mask)
         if mask.dtype != bool or mask.shape != (self.num_envs,) or not mask.any():
             raise ValueError(f"reset_mask must be {self.num_envs} bools, at least one of them true")
@@ -184,7 +193,7 @@ class KernelVectorEnv(VectorEnv):
         chosen[: self.num_envs] = mask
         return chosen
 
-    def _sow(self, seed: Any, chosen: np.ndarray) -> None:
+    def _sow(self, seed: object, chosen: np.ndarray) -> None:
         count = self.num_envs
         if isinstance(seed, numbers.Number):
             first = checks.whole("seed", seed, 0, MAX_SEED - count + 1)
@@ -214,14 +223,17 @@ class KernelVectorEnv(VectorEnv):
             self._groups = [(params, members), *others]
 
     def _observe(self, only: np.ndarray | None = None) -> np.ndarray:
-        out, elements = np.empty(*self._blank), self._env._elements
+        out = np.empty(*self._blank)
+        elements = self._env._elements
         for params, members in self._groups:
             chosen = members if only is None else members & only
             self._kernels.observe(params, chosen, self._memory, self._spare, elements, out)
         return out
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        env, count, mode = self._env, self.num_envs, self.autoreset_mode
+    def step(self, actions: ArrayLike) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        env = self._env
+        count = self.num_envs
+        mode = self.autoreset_mode
         if not self._groups:
             raise gym.error.ResetNeeded("call reset before step")
         if self._waiting and mode is AutoresetMode.DISABLED:
@@ -231,14 +243,16 @@ class KernelVectorEnv(VectorEnv):
             raise ValueError(f"the actions have shape {values.shape}, not {self._action_shape}")
         if env.discrete and not (
             np.asarray(actions).dtype.kind in "iu"
-            and env._box[0, 0] <= values.min()
-            and values.max() <= env._box[1, 0]
+            and env._box[LOW, 0] <= values.min()
+            and values.max() <= env._box[HIGH, 0]
         ):
             raise ValueError(f"each action must be in {self.single_action_space}")
 
         rewards = np.zeros(len(self._all))
         flags = np.zeros((len(FLAGS), len(self._all)), bool)
-        values, steps, ends = values.reshape(count, -1), 0, 0
+        values = values.reshape(count, -1)
+        steps = 0
+        ends = 0
         limit = env.steps if env.steps < self._limit else self._limit  # quicker than `min`
         for params, members in self._groups:
             stepped, ended = self._kernels.advance(
@@ -247,28 +261,35 @@ class KernelVectorEnv(VectorEnv):
             )
             if stepped < 0:
                 raise ValueError("an action contains NaN")
-            steps, ends = steps + stepped, ends + ended
-        terminated, truncated = flags[TERMINATED, :count], flags[TRUNCATED, :count]
-        success, reported = flags[SUCCESS, :count], flags[STEPPED, :count]
+            steps += stepped
+            ends += ended
+        terminated = flags[TERMINATED, :count]
+        truncated = flags[TRUNCATED, :count]
+        success = flags[SUCCESS, :count]
+        reported = flags[STEPPED, :count]
 
         infos: dict[str, Any] = {}
         if mode is not AutoresetMode.SAME_STEP:
             if self._waiting:
                 self._begin(env.boxed_params(), self._ended)
             if ends or self._waiting:  # `__setattr__` is slow, and most steps change neither
-                self._ended, self._waiting = flags[ENDED], ends > 0
+                self._ended = flags[ENDED]
+                self._waiting = ends > 0
         elif ends:
             infos = self._finals(flags[ENDED], success)
             self._begin(env.boxed_params(), flags[ENDED])
-            reported, steps = ~flags[ENDED, :count], count - ends
+            reported = ~flags[ENDED, :count]
+            steps = count - ends
             success = success & reported
         if steps:
-            infos["is_success"], infos["_is_success"] = success, reported
+            infos["is_success"] = success
+            infos["_is_success"] = reported
         return self._observe(), rewards[:count], terminated, truncated, infos
 
     def _finals(self, ended: np.ndarray, success: np.ndarray) -> dict[str, Any]:
         """The last observation and info of episodes that are about to be reset."""
-        observations, final = self._observe(ended), np.empty(self.num_envs, object)
+        observations = self._observe(ended)
+        final = np.empty(self.num_envs, object)
         ended = ended[: self.num_envs]
         for i in np.flatnonzero(ended).tolist():
             final[i] = observations[i].copy()  # a view would keep the whole batch in memory

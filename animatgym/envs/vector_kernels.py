@@ -8,20 +8,22 @@ the others stay as they are.
 from __future__ import annotations
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from animatgym.envs.base import for_python, next_seed, observer
+from animatgym.envs.base import HIGH, LOW, for_python, next_seed, observer
 from animatgym.envs.dynamics import Dynamics, episode
 from animatgym.lanes import (
     WIDTH,
     Kernel,
     Lanes,
+    Records,
     Rows,
     bits,
     cast,
     clip,
+    count_true,
     fields,
     kernel,
     lane_numbers,
@@ -52,14 +54,6 @@ def _lanes(bools: np.ndarray, block: int) -> Lanes:
 
 
 @kernel
-def _count(lanes: Lanes) -> int:
-    total, left = 0, bits(lanes)
-    while left:  # LLVM makes this one instruction
-        total, left = total + 1, left & (left - 1)
-    return total
-
-
-@kernel
 def _copy(source: Rows, target: Rows, words: int, lanes: Lanes) -> None:
     for word in range(words):
         target[word] = where(lanes, source[word], target[word])
@@ -67,10 +61,19 @@ def _copy(source: Rows, target: Rows, words: int, lanes: Lanes) -> None:
 
 @functools.cache
 def _across_elements(dynamics: Dynamics, dtype: type) -> Kernel:
-    look, layout, words = observer(dynamics, dtype), dynamics.state, dynamics.state.itemsize // 4
+    look = observer(dynamics, dtype)
+    layout = dynamics.state
+    words = dynamics.words
 
     @for_python
-    def observe(p: Any, chosen: Any, memory: Any, spare: Any, elements: Any, out: Any) -> None:
+    def observe(
+        p: Records,
+        chosen: np.ndarray,
+        memory: np.ndarray,
+        spare: np.ndarray,
+        elements: np.ndarray,
+        out: np.ndarray,
+    ) -> None:
         flat = out.reshape(len(out), -1)
         for i in range(len(out)):
             if chosen[i]:
@@ -83,14 +86,26 @@ def _across_elements(dynamics: Dynamics, dtype: type) -> Kernel:
 
 @functools.cache
 def _across_envs(dynamics: Dynamics, dtype: type) -> Kernel:
-    aim, sense, layout = dynamics.aim, dynamics.sense, dynamics.state
+    aim = dynamics.aim
+    sense = dynamics.sense
+    layout = dynamics.state
 
     @for_python
-    def observe(p: Any, chosen: Any, memory: Any, spare: Any, elements: Any, out: Any) -> None:
-        flat, values = out.reshape(len(out), -1), spare.view(np.float32)
-        size, sensed = flat.shape[1], rows(values)
+    def observe(
+        p: Records,
+        chosen: np.ndarray,
+        memory: np.ndarray,
+        spare: np.ndarray,
+        elements: np.ndarray,
+        out: np.ndarray,
+    ) -> None:
+        flat = out.reshape(len(out), -1)
+        values = spare.view(np.float32)
+        size = flat.shape[1]
+        sensed = rows(values)
         for block in range(len(memory)):
-            s, wanted = fields(memory[block], layout), bits(_lanes(chosen, block))
+            s = fields(memory[block], layout)
+            wanted = bits(_lanes(chosen, block))
             some = flat[WIDTH * block : WIDTH * (block + 1)]
             wanted &= (1 << len(some)) - 1
             if not wanted:
@@ -115,12 +130,22 @@ def _across_envs(dynamics: Dynamics, dtype: type) -> Kernel:
 
 @functools.cache
 def _episodes(dynamics: Dynamics) -> tuple[Kernel, Kernel]:
-    (start, step), layout, words = episode(dynamics), dynamics.state, dynamics.state.itemsize // 4
+    start, step = episode(dynamics)
+    layout = dynamics.state
+    words = dynamics.words
 
     @for_python
-    def begin(p: Any, chosen: Any, memory: Any, spare: Any, seeds: Any, count: int) -> None:
+    def begin(
+        p: Records,
+        chosen: np.ndarray,
+        memory: np.ndarray,
+        spare: np.ndarray,
+        seeds: np.ndarray,
+        count: int,
+    ) -> None:
         for block in range(len(memory)):
-            lanes, seed = _lanes(chosen, block), rows(seeds)[block]
+            lanes = _lanes(chosen, block)
+            seed = rows(seeds)[block]
             if bits(lanes):
                 start(p[0], fields(spare, layout), seed)
                 rows(seeds)[block] = where(lanes, _next_seed(seed), seed)
@@ -130,16 +155,16 @@ def _episodes(dynamics: Dynamics) -> tuple[Kernel, Kernel]:
 
     @for_python
     def advance(
-        p: Any,
-        chosen: Any,
-        memory: Any,
-        spare: Any,
-        ended: Any,
+        p: Records,
+        chosen: np.ndarray,
+        memory: np.ndarray,
+        spare: np.ndarray,
+        ended: np.ndarray,
         limit: int,
-        box: Any,
-        actions: Any,
-        rewards: Any,
-        flags: Any,
+        box: np.ndarray,
+        actions: np.ndarray,
+        rewards: np.ndarray,
+        flags: np.ndarray,
     ) -> tuple[int, int]:
         invalid = False
         for value in actions.flat:
@@ -148,7 +173,8 @@ def _episodes(dynamics: Dynamics) -> tuple[Kernel, Kernel]:
             return -1, -1
         steps = ends = 0
         for block in range(len(memory)):
-            lanes, state = _lanes(chosen, block), rows(memory[block])
+            lanes = _lanes(chosen, block)
+            state = rows(memory[block])
             if not bits(lanes):
                 continue
             staged = spare.view(np.float32)
@@ -158,7 +184,7 @@ def _episodes(dynamics: Dynamics) -> tuple[Kernel, Kernel]:
                     i = min(WIDTH * block + j, len(actions) - 1)
                     staged[words + k, j] = actions[np.uint64(i), k]
             for k in range(box.shape[1]):
-                action[k] = clip(action[k], box[0, k], box[1, k])
+                action[k] = clip(action[k], box[LOW, k], box[HIGH, k])
             shared = bits(lanes) != _ALL  # with envs that were reset with other options
             if shared:
                 _copy(state, rows(spare), words, ~lanes)
@@ -172,7 +198,8 @@ def _episodes(dynamics: Dynamics) -> tuple[Kernel, Kernel]:
             over = terminated | truncated
             for row, flag in enumerate((terminated, truncated, success, lanes, over)):
                 rows(flags[row].view(np.uint8))[block] |= cast(lanes & flag, np.uint8)
-            steps, ends = steps + _count(lanes), ends + _count(lanes & over)
+            steps += count_true(lanes)
+            ends += count_true(lanes & over)
         return steps, ends
 
     return begin, advance
@@ -181,6 +208,6 @@ def _episodes(dynamics: Dynamics) -> tuple[Kernel, Kernel]:
 def vector_kernels(dynamics: Dynamics, dtype: type, size: int) -> VectorKernels:
     """The kernels for observations of this dtype and size."""
     # To fill the lanes with one env's elements, its state must first be copied into every lane.
-    large = size >= max(WIDTH, dynamics.state.itemsize // 4)
+    large = size >= max(WIDTH, dynamics.words)
     observe = (_across_elements if large else _across_envs)(dynamics, dtype)
     return VectorKernels(*_episodes(dynamics), observe)

@@ -76,7 +76,7 @@ def _describe(operand: types.Type) -> str:
     if isinstance(operand, types.BaseTuple):
         return f"a tuple of {faults.values(len(operand))}"
     if isinstance(operand, RowsType):
-        return "rows (pick one, as in `action[0]`)"
+        return faults.ROWS
     kind = kind_of(operand)
     return str(operand) if kind is None else faults.describe(kind)
 
@@ -232,7 +232,7 @@ def _kernel_call(
         cause = f"`{code.co_name}` takes {code.co_argcount} arguments, but is given {given}."
         if place.in_library:
             fault = Fault(cause, f"Write it to be called as in `{place.source}`.")
-            return KernelError(Place(code.co_filename, code.co_firstlineno + 1), fault)
+            return KernelError(faults.definition(code), fault)
         return Fault(cause, f"Pass {', '.join(code.co_varnames[: code.co_argcount])}.")
     try:
         callee.get_call_template(tuple(operands), named)

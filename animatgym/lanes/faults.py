@@ -100,6 +100,7 @@ def one_number(place: Place) -> Fault:
     )
 
 
+ROWS = "rows (pick one, as in `action[0]`)"
 ROW_BY_LANES = Fault(
     "Rows take one index for all lanes.",
     "Write `gather(rows, index)` or `scatter(rows, index, x)`, with the index clipped.",
@@ -139,6 +140,14 @@ def wrong_result(code: CodeType, returned: str, use: Place) -> KernelError:
     wanted = f"`{names}`" if re.fullmatch(r"\w+(, \w+)+", names) else "lanes"
     fault = Fault(f"`{code.co_name}` returns {returned}.", f"Return {wanted}.")
     return KernelError(Place(code.co_filename, max([code.co_firstlineno, *lines])), fault)
+
+
+def definition(code: CodeType) -> Place:
+    """The line with `def`, which is below any decorators."""
+    place = Place(code.co_filename, code.co_firstlineno)
+    while place.source.startswith("@"):
+        place = Place(place.file, place.line + 1)
+    return place
 
 
 def values(count: int) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import re
-import threading
 import traceback
 from collections.abc import Callable
 from types import FunctionType
@@ -18,8 +17,6 @@ from animatgym.lanes.kinds import Kernel
 from animatgym.lanes.plain import OPERATIONS, width_of
 from animatgym.lanes.plain_memory import seen_by_kernel
 from animatgym.lanes.rebinding import Rebinding
-
-_copying = threading.Lock()  # another thread must not be given a copy that is half made
 
 
 class _Plain(Rebinding):
@@ -54,8 +51,7 @@ def in_python(kernel: Kernel) -> Kernel:
     Args:
         kernel: what `kernel` or `compiled` made.
     """
-    with _copying:
-        function = _rebinding()(kernel)
+    function = _rebinding()(kernel)
 
     def run(*arguments: object, **keywords: object) -> object:
         named = {name: seen_by_kernel(value) for name, value in keywords.items()}

@@ -28,8 +28,14 @@ def caller() -> Place:
 
 
 def refuse(name: str, operands: Sequence[object]) -> NoReturn:
-    kinds = [kind_of(x) or type(x) for x in operands]
-    raise KernelError(caller(), faults.refused(name, [faults.describe(kind) for kind in kinds]))
+    raise KernelError(caller(), faults.refused(name, list(map(_describe, operands))))
+
+
+def _describe(x: object) -> str:
+    kind = kind_of(x)
+    return (
+        getattr(type(x), "description", type(x).__name__) if kind is None else faults.describe(kind)
+    )
 
 
 class PlainLanes:

@@ -23,6 +23,8 @@ def like(example: Tuple, items: Iterable[object]) -> Tuple:
 class PlainRows:
     """Rows as a debugger sees them. `values` is a NumPy array of shape (rows, lanes)."""
 
+    description = faults.ROWS
+
     def __init__(self, whole: np.ndarray, first: int = 0) -> None:
         self._whole = whole
         self._first = first

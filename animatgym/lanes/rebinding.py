@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import sys
+import threading
 from collections.abc import Callable, Mapping
 from types import CellType, FunctionType, ModuleType
 from typing import Any
@@ -32,12 +33,14 @@ class Rebinding:
         finish: Callable[[FunctionType], Kernel] = lambda function: function,
     ) -> None:
         self._finish = finish
+        self._copying = threading.Lock()  # no thread may be given a copy that is half made
         # The originals are kept too, so that no other object can take their ids.
         self._known = {id(old): (old, new) for old, new in replacements.items()}
 
     def __call__(self, kernel: Kernel) -> Kernel:
         """The copy of a kernel, which is made only once."""
-        return self._replaced(kernel, frozenset())
+        with self._copying:
+            return self._replaced(kernel, frozenset())
 
     def substitute(self, value: object) -> object:
         """For subclasses: what stands in for a value that is neither listed nor a kernel."""

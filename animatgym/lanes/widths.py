@@ -34,11 +34,13 @@ class _AtWidth(Rebinding):
         )
 
 
+_rebinding = functools.cache(_AtWidth)
+
+
 def check_width(width: int) -> int:
     return checks.one_of("width", checks.whole("width", width, 1, max(WIDTHS)), WIDTHS)
 
 
-@functools.cache
 def at_width(kernel: Kernel, width: int, keep: tuple[Kernel, ...] = ()) -> Kernel:
     """A kernel, and all that it calls, with another number of lanes.
 
@@ -47,4 +49,5 @@ def at_width(kernel: Kernel, width: int, keep: tuple[Kernel, ...] = ()) -> Kerne
         width: 1, 16 or 32. Arrays that it takes as rows must be made with `aligned(width=...)`.
         keep: kernels within it that stay at 16 lanes, as those must that read `WIDTH`.
     """
-    return kernel if check_width(width) == WIDTH else _AtWidth(width, keep)(kernel)
+    width = check_width(width)
+    return kernel if width == WIDTH else _rebinding(width, keep)(kernel)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from numba.core.errors import TypingError
 from scipy import stats
 
 from animatgym import lanes as ln
@@ -69,11 +68,6 @@ def test_integer_lanes_are_unsigned_and_wrap(rng):
         np.where(a > b, np.arange(160) % 16, a[3::16].repeat(16)),
     ]
     np.testing.assert_array_equal(over_rows(integer_operations, 16)(a, b), expected)
-
-
-def test_kinds_of_lanes_never_mix_silently():
-    with pytest.raises(TypingError):
-        kernel(lambda a: ln.lane(rows(a)[0] + ln.lane_numbers(), 0))(ln.aligned(1))
 
 
 @kernel

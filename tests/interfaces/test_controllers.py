@@ -165,7 +165,7 @@ register("interfaces/Crosstalk-v0", Crosstalk)
 def test_the_checks_catch_a_broken_env():
     with pytest.raises(AssertionError, match="equals SyncVectorEnv"):
         check_vector_env("interfaces/Crosstalk-v0", gym.vector.AutoresetMode.NEXT_STEP)
-    with pytest.raises(AssertionError, match="space"):
+    with pytest.raises(AssertionError, match="`advance` depends on no other lane"):
         check_env("interfaces/Crosstalk-v0", size=2)
 
 

@@ -10,7 +10,19 @@ import numpy as np
 from gymnasium import spaces
 
 from animatgym.controllers.spaces.parts import HUGE, NUMERIC, joined, named, parts
-from animatgym.lanes import WIDTH, Rows, aligned, cast, clip, compiled, fma, kernel, rows, where
+from animatgym.lanes import (
+    WIDTH,
+    Records,
+    Rows,
+    aligned,
+    cast,
+    clip,
+    compiled,
+    fma,
+    kernel,
+    rows,
+    where,
+)
 
 #: How one number of the flat action follows from the outputs, of which it reads those from `first`.
 VALUE = np.dtype(
@@ -37,6 +49,9 @@ class Actions:
     one, or at 1 if both are. In a Box of integers or a MultiBinary, each value has an equal share
     of an output's range. A Discrete space, and each element of a MultiDiscrete, has an output for
     each choice, and takes the first largest. The parts of a Dict or a Tuple follow each other.
+
+    Args:
+        space: the action space of one env.
     """
 
     def __init__(self, space: gym.Space) -> None:
@@ -79,7 +94,8 @@ class Actions:
         return joined(self.space, (column[0] for column in self._columns(values)))
 
     def _columns(self, values: np.ndarray) -> list[np.ndarray]:
-        columns, first = [], 0
+        columns = []
+        first = 0
         for part in self._parts:
             last = first + math.prod(part.shape)
             columns.append(values[:, first:last].astype(part.dtype).reshape(-1, *part.shape))
@@ -98,7 +114,7 @@ class Actions:
         return self.batch(self.values(outputs))
 
 
-def _values(path: tuple[Any, ...], part: Any) -> np.ndarray:
+def _values(path: tuple[Any, ...], part: gym.Space) -> np.ndarray:
     if not isinstance(part, NUMERIC):
         raise ValueError(
             f"the {named('action', path)} has no fixed size, as its space is "
@@ -107,7 +123,8 @@ def _values(path: tuple[Any, ...], part: Any) -> np.ndarray:
     table = np.zeros(math.prod(part.shape or ()), VALUE)
     if isinstance(part, spaces.Discrete | spaces.MultiDiscrete):
         choices = np.ravel(part.n if isinstance(part, spaces.Discrete) else part.nvec)
-        table["choices"], table["middle"] = choices, np.ravel(part.start)
+        table["choices"] = choices
+        table["middle"] = np.ravel(part.start)
         table["least"] = np.ravel(part.start)
         table["most"] = table["least"] + (choices - 1)
         return table
@@ -116,19 +133,25 @@ def _values(path: tuple[Any, ...], part: Any) -> np.ndarray:
     # Gymnasium stores a missing bound on whole numbers as the limit of their dtype.
     huge = min(_EXACT, np.iinfo(box.dtype).max) if whole and box.dtype.itemsize > 2 else _EXACT
     low, high = _span(box, huge if whole else HUGE)
-    table["least"], table["most"] = low, high
+    table["least"] = low
+    table["most"] = high
     if whole:  # the output stays as it is, until `unload` has float64 for it
         table["wholes"] = high - low + 1
-        low, high = -np.ones_like(low), np.ones_like(high)
-    table["middle"], table["half"] = (high + low) / 2, (high - low) / 2
-    table["low"], table["high"] = _inside(low, np.inf), _inside(high, -np.inf)
+        low = -np.ones_like(low)
+        high = np.ones_like(high)
+    table["middle"] = (high + low) / 2
+    table["half"] = (high - low) / 2
+    table["low"] = _inside(low, np.inf)
+    table["high"] = _inside(high, -np.inf)
     return table
 
 
 def _span(box: spaces.Box, huge: float) -> tuple[np.ndarray, np.ndarray]:
     """The bounds, with stand-ins for those that are missing."""
-    low, high = box.low.ravel().astype(float), box.high.ravel().astype(float)
-    below, above = low > -huge, high < huge
+    low = box.low.ravel().astype(float)
+    high = box.high.ravel().astype(float)
+    below = low > -huge
+    above = high < huge
     least = np.where(below, low, np.where(above, high - 2, -1))
     most = np.where(above, high, least + 2)
     return np.clip(least, low, high), np.clip(most, low, high)
@@ -142,13 +165,14 @@ def _inside(bound: np.ndarray, inwards: float) -> np.ndarray:
 
 
 @kernel
-def to_action(table: np.ndarray, outputs: Rows) -> None:
+def to_action(table: Records, outputs: Rows) -> None:
     """Turn a controller's outputs into the numbers of the action, in place."""
     for k in range(len(table)):
         value = table[k]
         own = outputs + value.first
         if value.choices:
-            largest, choice = own[0], cast(value.middle, np.float32)
+            largest = own[0]
+            choice = cast(value.middle, np.float32)
             for c in range(1, value.choices):
                 choice = where(own[c] > largest, c + value.middle, choice)
                 largest = where(own[c] > largest, own[c], largest)
@@ -158,10 +182,12 @@ def to_action(table: np.ndarray, outputs: Rows) -> None:
 
 
 @kernel
-def unload(table: np.ndarray, action: np.ndarray, values: np.ndarray) -> None:
+def unload(table: Records, action: np.ndarray, values: np.ndarray) -> None:
     """Copy the lanes that `to_action` left in `action` into the rows of a 2-D array."""
     for k in range(len(table)):
-        wholes, least, most = table[k].wholes, table[k].least, table[k].most
+        wholes = table[k].wholes
+        least = table[k].least
+        most = table[k].most
         for j in range(len(values)):
             number = np.float64(action[k, j])
             if wholes:
@@ -170,7 +196,9 @@ def unload(table: np.ndarray, action: np.ndarray, values: np.ndarray) -> None:
 
 
 @compiled
-def _from_outputs(table: Any, outputs: Any, scratch: Any, values: Any) -> None:
+def _from_outputs(
+    table: Records, outputs: np.ndarray, scratch: np.ndarray, values: np.ndarray
+) -> None:
     flat = values.reshape(len(values), len(table))
     for first in range(0, len(outputs), WIDTH):
         for j in range(min(WIDTH, len(outputs) - first)):
