@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Sequence
+import traceback
+from collections.abc import Callable, Mapping, Sequence
 
 import numba
 from numba import types
@@ -28,11 +29,37 @@ class TypeInference(typed_passes.NopythonTypeInference):
         except TypingError as error:
             cause = error if numba.config.FULL_TRACEBACKS else None
             raise _explain(state, error) from cause
+        except KeyError as error:
+            raise _missing_field(state, error) from None
         for statement in _statements(state):
-            printed = statement.args if isinstance(statement, ir.Print) else ()
-            if any(_holds_lanes(state.typemap[x.name]) for x in printed):
-                raise KernelError(_place(statement.loc), faults.PRINT)
+            if fault := _overlooked(statement, state.typemap):
+                raise KernelError(_place(statement.loc), fault)
         return True
+
+
+def _overlooked(statement: ir.Stmt, typemap: Mapping[str, types.Type]) -> Fault | None:
+    """What numba's typing lets through."""
+    if isinstance(statement, ir.Print):
+        printed = [typemap[variable.name] for variable in statement.args]
+        return faults.PRINT if any(map(_holds_lanes, printed)) else None
+    if isinstance(statement, ir.SetAttr):
+        owner = typemap[statement.target.name]
+        if isinstance(owner, FieldsType):
+            return _storing(typemap[statement.value.name], owner.field(statement.attr))
+    return None
+
+
+def _missing_field(state: compiler.StateDict, error: KeyError) -> Exception:
+    """numba lets a KeyError escape from a record that lacks a field."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    record = frame.f_locals.get("self")
+    for statement in _statements(state) if isinstance(record, types.Record) else ():
+        node = statement.value if isinstance(statement, ir.Assign) else statement
+        name = getattr(node, "attr", None)
+        if (name,) == error.args:
+            fault = faults.no_field(str(name), _field_names(record) or ())
+            return KernelError(_place(statement.loc), fault)
+    return error
 
 
 def _explain(state: compiler.StateDict, error: TypingError) -> KernelError:
@@ -114,14 +141,14 @@ class _Search:
 
     def _fault(self, node: ir.Inst, place: Place) -> Fault | KernelError | None:
         if isinstance(node, ir.SetAttr):
-            return self._field(self._type(node.target), node.attr, self._type(node.value))
+            return _field(self._type(node.target), node.attr)
         if isinstance(node, ir.SetItem | ir.StaticSetItem):
             index = node.index if isinstance(node, ir.SetItem) else node.index_var
             return _item(place, *map(self._type, (node.target, index, node.value)))
         if not isinstance(node, ir.Expr):
             return None
         if node.op == "getattr":
-            return self._field(self._type(node.value), node.attr)
+            return _field(self._type(node.value), node.attr)
         if node.op == "getitem":
             owner = self._type(node.value)
             index = self._type(node.index)
@@ -137,17 +164,11 @@ class _Search:
 
     def _resolves(self, function: object, operands: list[types.Type], **named: types.Type) -> bool:
         try:
-            return bool(self.state.typingctx.resolve_function_type(function, operands, named))
+            return bool(
+                self.state.typingctx.resolve_function_type(function, tuple(operands), named)
+            )
         except TypingError:
             return False
-
-    def _field(self, owner: types.Type, name: str, value: types.Type = None) -> Fault | None:
-        names = _field_names(owner)
-        if names is not None and name not in names:
-            return faults.no_field(name, names)
-        if isinstance(owner, FieldsType) and value is not None:
-            return _storing(value, owner.field(name))
-        return None
 
     def _operator(
         self, place: Place, function: Callable[..., object], variables: list[ir.Var]
@@ -190,6 +211,11 @@ class _Search:
                         returned = "nothing" if kind == types.none else _describe(kind)
                         return faults.wrong_result(code, returned, place)
         return None
+
+
+def _field(owner: types.Type, name: str) -> Fault | None:
+    names = _field_names(owner)
+    return None if names is None or name in names else faults.no_field(name, names)
 
 
 def _storing(value: types.Type, target: types.Type) -> Fault | None:

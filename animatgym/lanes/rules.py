@@ -58,8 +58,8 @@ def shifts(kinds: Sequence[Kind]) -> np.dtype | None:
 
 
 def can_store(kind: Kind, target: np.dtype) -> bool:
-    """Whether a row or a field takes this value without a `cast`: all but a float as an integer."""
-    return is_float(target) or not is_float(kind)
+    """Whether a row or a field takes this without a `cast`. Only float lanes may need one."""
+    return is_float(target) or isinstance(kind, type) or not is_float(kind)
 
 
 def looked_up(table: np.dtype) -> np.dtype:
