@@ -13,6 +13,7 @@ import itertools
 import logging
 import os
 import pickle
+import pkgutil
 import secrets
 import sys
 from pathlib import Path
@@ -113,6 +114,14 @@ class _Kernel(CPUDispatcher):
     def __call__(self, *args: object, **keywords: object) -> Any:
         return self._for_python(*args, **keywords)
 
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """A built-in kernel goes by name, so that a worker finds its own and not a copy."""
+        module = self.py_func.__module__ or ""
+        name = self.py_func.__name__
+        if module.startswith("animatgym.") and getattr(sys.modules[module], name, None) is self:
+            return pkgutil.resolve_name, (f"{module}:{name}",)
+        return super().__reduce__()
+
 
 def kernel(function: Kernel) -> Kernel:
     """Make a function a kernel, which other compiled code inlines.
@@ -203,7 +212,9 @@ class _Cache(caching.NullCache):
         path = self._path(signature, context.codegen())
         payload = path and _read(path)
         if payload:
-            return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+            # numba imports the module of each kernel within, which may since have been renamed.
+            with contextlib.suppress(ImportError):
+                return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
         _announce()
         return None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import pkgutil
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -52,6 +53,14 @@ class Primitive(_Intrinsic):
 
     def at(self, width: int) -> Primitive:
         return _made(self.define, self.plain, width)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """By name, when a kernel in a user's script is sent to a worker."""
+        return _named, (f"{self.define.__module__}:{self.define.__name__}", self.width)
+
+
+def _named(name: str, width: int) -> Primitive:
+    return pkgutil.resolve_name(name).at(width)
 
 
 _made = functools.cache(Primitive)
