@@ -2,13 +2,12 @@
 
 import dataclasses
 import functools
+import importlib
 import itertools
 import json
 import os
-import runpy
 import subprocess
 import sys
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from animatgym.evolve import PaperGridGA
 from benchmarks.common import Row, seconds, table
 
 TASK = ag.get_task("gantry")
-EXAMPLES = ("gaussian_cloud.py", "third_gas.py", "slowing_gas.py")
+EXAMPLES = ("gaussian_cloud", "third_gas", "slowing_gas")
 RATE = "evaluations/s"
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2"}
 
@@ -122,8 +121,8 @@ def _whole_ga(start: int, generations: int = 30, rounds: int = 5) -> Row:
 
 
 def _variants(count: int = 1000) -> list[Row]:
-    folder = Path(__file__).parents[1] / "examples"
-    names = [*VARIANTS, *(runpy.run_path(str(folder / file))["VARIANT"].name for file in EXAMPLES)]
+    modules = [importlib.import_module(f"examples.{name}") for name in EXAMPLES]
+    names = [*VARIANTS, *(module.VARIANT.name for module in modules)]
     times = seconds(*(_job(*_random(count, variant=name)) for name in names))
     rates = {name: count / time for name, time in zip(names, times, strict=True)}
     gnet = rates.pop("gnet")

@@ -5,7 +5,6 @@ import dataclasses
 import json
 import math
 import pickle
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -28,7 +27,20 @@ from animatgym.testing_variants import check_variant
 
 FOLDER = Path(__file__).parents[2] / "examples"
 FILES = [FOLDER / f"{name}.py" for name in ("gaussian_cloud", "third_gas", "slowing_gas")]
-EXAMPLES = {v.name: v for v in (runpy.run_path(str(file))["VARIANT"] for file in FILES)}
+
+
+def definitions(file):
+    return file.read_text().partition("if __name__")[0]
+
+
+def variant_in(file):
+    """As a script defines it, so that the cached code serves the test that runs one."""
+    names = {"__name__": "__main__"}
+    exec(compile(definitions(file), file, "exec"), names)
+    return names["VARIANT"]
+
+
+EXAMPLES = [variant_in(file).name for file in FILES]
 TASK = ag.get_task("delayed-response")
 ENV = TASK.make()
 #: Built-in kernels with other data, which compiles nothing new.
@@ -92,6 +104,15 @@ def test_each_step_follows_a_plain_reading(name, rng):
         gas = plain_step(name, policy.genome, outputs, courses, observation)[1]
         np.testing.assert_allclose(policy.concentrations, gas, atol=1e-5)
     assert (most > 0.3).all()
+
+
+def test_a_time_course_of_ones_own_is_followed():
+    fading = Variant("fading", **course(lambda t, on, rate: t + rate * (on - t)))
+    nodes = {"weights": np.zeros((2, 2)), "sensor": 0, "gain": 4, "emits": [0, 1], "rate": 0.25}
+    net = GasNet.from_parameters(ENV, variant=fading, **nodes)
+    for light, expected in ((1, 0.25), (1, 0.4375), (0, 0.328125)):
+        net.act([light, 0, 0])
+        assert net.emission.tolist() == [0, expected]
 
 
 def test_the_examples_are_short():
@@ -216,7 +237,7 @@ assert bench(Study("own", rows, runs=1), ".", workers=1) == []
 
 
 def test_a_variant_in_a_script_runs_in_a_suites_worker(tmp_path):
-    script = FILES[2].read_text().partition("if __name__")[0] + STUDY
+    script = definitions(FILES[2]) + STUDY
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     first, second = (json.loads(path.read_text()) for path in tmp_path.glob("own/*.run.json"))
     assert first["result"] == second["result"] and first["controller_behaviour"]
