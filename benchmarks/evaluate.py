@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import importlib
 import itertools
 import json
 import os
@@ -17,6 +18,7 @@ from animatgym.evolve import PaperGridGA
 from benchmarks.common import Row, seconds, table
 
 TASK = ag.get_task("gantry")
+EXAMPLES = ("gaussian_cloud", "third_gas", "slowing_gas")
 RATE = "evaluations/s"
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2"}
 
@@ -119,8 +121,10 @@ def _whole_ga(start: int, generations: int = 30, rounds: int = 5) -> Row:
 
 
 def _variants(count: int = 1000) -> list[Row]:
-    times = seconds(*(_job(*_random(count, variant=variant)) for variant in VARIANTS))
-    rates = {variant: count / time for variant, time in zip(VARIANTS, times, strict=True)}
+    modules = [importlib.import_module(f"examples.{name}") for name in EXAMPLES]
+    names = [*VARIANTS, *(module.VARIANT.name for module in modules)]
+    times = seconds(*(_job(*_random(count, variant=name)) for name in names))
+    rates = {name: count / time for name, time in zip(names, times, strict=True)}
     gnet = rates.pop("gnet")
     return [
         Row(
