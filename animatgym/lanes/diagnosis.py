@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numba
 from numba import types
-from numba.core import compiler, compiler_machinery, ir, typed_passes, utils
+from numba.core import compiler, compiler_machinery, ir, ir_utils, typed_passes, utils
 from numba.core.errors import NumbaError, TypingError
 
 from animatgym.lanes import faults
@@ -102,6 +102,8 @@ def _holds_lanes(kind: types.Type) -> bool:
 def _describe(operand: types.Type) -> str:
     if isinstance(operand, types.BaseTuple):
         return f"a tuple of {faults.values(len(operand))}"
+    if operand == types.none:
+        return "None"
     if isinstance(operand, RowsType):
         return faults.ROWS
     kind = kind_of(operand)
@@ -201,16 +203,22 @@ class _Search:
     def _wrong_result(self, node: ir.Inst, place: Place) -> KernelError | None:
         """If the library's own line fails on what a user's kernel gave it, blame that kernel."""
         for variable in node.list_vars() if place.in_library else ():
-            definitions = self.state.func_ir._definitions[variable.name]
-            for call in (d for d in definitions if getattr(d, "op", None) == "call"):
-                callee = self._type(call.func)
-                if isinstance(callee, types.Dispatcher):
-                    kind = self._type(variable)
-                    code = callee.dispatcher.py_func.__code__
-                    if not Place(code.co_filename, 0).in_library:
-                        returned = "nothing" if kind == types.none else _describe(kind)
-                        return faults.wrong_result(code, returned, place)
+            call = self._origin(variable)
+            callee = call and self._type(call.func)
+            if call and isinstance(callee, types.Dispatcher):
+                code = callee.dispatcher.py_func.__code__
+                if not Place(code.co_filename, 0).in_library:
+                    returned = _describe(self._type(variable))
+                    return faults.wrong_result(code, returned, _place(call.loc))
         return None
+
+    def _origin(self, variable: ir.Var) -> ir.Expr | None:
+        """The call that gave a variable its value, alone or in a tuple."""
+        value = ir_utils.guard(ir_utils.get_definition, self.state.func_ir, variable)
+        step = getattr(value, "op", None)
+        if step in ("static_getitem", "exhaust_iter"):
+            return self._origin(value.value)
+        return value if step == "call" else None
 
 
 def _field(owner: types.Type, name: str) -> Fault | None:

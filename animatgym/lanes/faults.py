@@ -136,7 +136,7 @@ def wrong_result(code: CodeType, returned: str, use: Place) -> KernelError:
     """A kernel's result does not fit the line of the library that uses it."""
     returns = [step for step in dis.get_instructions(code) if step.opname.startswith("RETURN_")]
     lines = [step.positions.lineno or 0 for step in returns if step.positions]
-    names = use.source.partition(" = ")[0]
+    names = re.sub(r"\[\w+\]", "", use.source.partition(" = ")[0])
     wanted = f"`{names}`" if re.fullmatch(r"\w+(, \w+)+", names) else "lanes"
     fault = Fault(f"`{code.co_name}` returns {returned}.", f"Return {wanted}.")
     return KernelError(Place(code.co_filename, max([code.co_firstlineno, *lines])), fault)

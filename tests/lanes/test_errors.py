@@ -106,6 +106,10 @@ def with_no_such_name(p, s, action):
     return speed, False, False  # here  # noqa: F821
 
 
+def returning_rows(p, s, action):
+    return action, False, False  # here
+
+
 def taking_two(p, s):  # here
     return s.speed, False, False
 
@@ -173,6 +177,7 @@ def test_a_slip_gets_three_lines(advance, cause, remedy, form):
     [
         (with_print, "cannot print lanes", "NUMBA_DISABLE_JIT=1"),
         (with_no_such_name, "speed", "NUMBA_FULL_TRACEBACKS=1"),
+        (returning_rows, "`returning_rows` returns rows", "`reward, terminated, success`"),
         (taking_two, "takes 2 arguments", "advance(p, s, action)"),
     ],
 )
