@@ -2,50 +2,70 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any
+import itertools
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from animatgym import checks
 from animatgym.controllers.base import HasSpaces
 from animatgym.controllers.flat import FlatEncoding, flat_brain
+from animatgym.controllers.kernels import KernelController
+from animatgym.controllers.options import remake
 from animatgym.lanes import Params, Rows, cast, fma, kernel, tanh
 
-MAX_LAYERS, MAX_UNITS, MAX_WEIGHTS = 32, 10_000, 2_000_000
+MAX_LAYERS = 32
+MAX_UNITS = 10_000
+MAX_WEIGHTS = 2_000_000
+MAX_WEIGHT_RANGE = 1e6
+
+#: The genome as float32; or as rows, where a population has a genome in each lane.
+Genes = np.ndarray | Rows
 
 
 @kernel
-def _layer(genes: Any, first: int, x: Rows, inputs: int, y: Rows, units: int, gain: float) -> None:
+def _layer(
+    genes: Genes, first: int, x: Rows, inputs: int, y: Rows, units: int, gain: float
+) -> None:
     """y = gain (b + W x). Four units are summed side by side, so that none waits for the last."""
-    for i in range(0, units, 4):
-        i1, i2, i3 = min(i + 1, units - 1), min(i + 2, units - 1), min(i + 3, units - 1)
-        a = cast(genes[np.uint64(first + i)], np.float32)
-        b = cast(genes[np.uint64(first + i1)], np.float32)
-        c = cast(genes[np.uint64(first + i2)], np.float32)
-        d = cast(genes[np.uint64(first + i3)], np.float32)
+    for i0 in range(0, units, 4):
+        i1 = min(i0 + 1, units - 1)
+        i2 = min(i0 + 2, units - 1)
+        i3 = min(i0 + 3, units - 1)
+        s0 = cast(genes[np.uint64(first + i0)], np.float32)
+        s1 = cast(genes[np.uint64(first + i1)], np.float32)
+        s2 = cast(genes[np.uint64(first + i2)], np.float32)
+        s3 = cast(genes[np.uint64(first + i3)], np.float32)
         for k in range(inputs):
             row = first + (k + 1) * units
-            a = fma(genes[np.uint64(row + i)], x[k], a)
-            b = fma(genes[np.uint64(row + i1)], x[k], b)
-            c = fma(genes[np.uint64(row + i2)], x[k], c)
-            d = fma(genes[np.uint64(row + i3)], x[k], d)
-        y[i], y[i1], y[i2], y[i3] = gain * a, gain * b, gain * c, gain * d
+            s0 = fma(genes[np.uint64(row + i0)], x[k], s0)
+            s1 = fma(genes[np.uint64(row + i1)], x[k], s1)
+            s2 = fma(genes[np.uint64(row + i2)], x[k], s2)
+            s3 = fma(genes[np.uint64(row + i3)], x[k], s3)
+        y[i0] = gain * s0
+        y[i1] = gain * s1
+        y[i2] = gain * s2
+        y[i3] = gain * s3
 
 
 @kernel
-def update(p: Params, net: Any, inputs: Rows, memory: Rows, outputs: Rows) -> None:
+def update(p: Params, net: tuple[Genes], inputs: Rows, memory: Rows, outputs: Rows) -> None:
     """The memory only has room for the hidden units, which each step overwrites."""
-    x, free, first = inputs, memory, 0
+    (genes,) = net
+    x = inputs
+    free = memory
+    first = 0  # the layer's first gene
     for layer in range(p.layers):
-        width, units = p.widths[layer], p.widths[layer + 1]
+        width = p.widths[layer]
+        units = p.widths[layer + 1]
         hidden = layer < p.layers - 1
         y = free if hidden else outputs
-        _layer(net[0], first, x, width, y, units, p.gains[layer])
+        _layer(genes, first, x, width, y, units, p.gains[layer])
         if hidden:
             for i in range(units):
                 y[i] = tanh(y[i])
-        x, free = y, free + units
+        x = y
+        free = free + units
         first += (width + 1) * units
 
 
@@ -59,7 +79,8 @@ class MLP(FlatEncoding):
         env: only its two spaces are read.
         hidden: the number of units in each hidden layer. With `()` the policy is linear.
         weight_range: the scale of the weights.
-        mutation_rate, mutation_width: each gene's chance of a Gaussian step, and its deviation.
+        mutation_rate: each gene's chance of a Gaussian step.
+        mutation_width: the deviation of that step.
     """
 
     name = "mlp"
@@ -78,7 +99,7 @@ class MLP(FlatEncoding):
         layers = hidden if isinstance(hidden, Iterable) else [hidden]
         hidden = [checks.whole("a layer in hidden", units, 1, MAX_UNITS) for units in layers]
         checks.whole("the number of hidden layers", len(hidden), 0, MAX_LAYERS - 1)
-        weight_range = checks.real("weight_range", weight_range, 1e-6, 1e3)
+        weight_range = checks.real("weight_range", weight_range, 1e-6, MAX_WEIGHT_RANGE)
         super().__init__(
             env,
             hidden=hidden,
@@ -103,3 +124,38 @@ class MLP(FlatEncoding):
             widths=widths,
             gains=(weight_range / np.sqrt(1 + widths)).astype(np.float32),
         )
+
+    def layers(self, genome: np.ndarray) -> list[np.ndarray]:
+        """The weights of each layer, as an array (1 + inputs, units) with the biases first.
+
+        Args:
+            genome: `size` genes.
+        """
+        genes = self.pack([genome])[0]
+        shapes = self._shapes()
+        parts = np.split(genes, np.cumsum([rows * units for rows, units in shapes])[:-1])
+        return [
+            part.reshape(shape) * self.options["weight_range"] / np.sqrt(shape[0])
+            for part, shape in zip(parts, shapes, strict=True)
+        ]
+
+    def with_layers(self, layers: Sequence[np.ndarray]) -> KernelController:
+        """The policy that has these weights. Its `weight_range` is widened if they need it.
+
+        Args:
+            layers: arrays of the shapes that `layers` gives.
+        """
+        if [np.shape(layer) for layer in layers] != self._shapes():
+            raise ValueError(f"the layers must have the shapes {self._shapes()}")
+        scaled = np.concatenate([np.sqrt(len(layer)) * np.ravel(layer) for layer in layers])
+        largest = float(np.abs(scaled).max())
+        encoding = self
+        if largest > self.options["weight_range"] * (1 + 1e-6):  # more than float32's rounding
+            encoding = remake(type(self), self, self.options | {"weight_range": largest})
+            if normalization := self.observations.normalization:
+                encoding = encoding.normalized(**normalization)  # type: ignore[assignment]
+        return encoding.build(scaled / encoding.options["weight_range"])
+
+    def _shapes(self) -> list[tuple[int, int]]:
+        widths = [self.observations.size, *self.options["hidden"], self.actions.size]
+        return [(1 + inputs, units) for inputs, units in itertools.pairwise(widths)]

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from animatgym.controllers.citrus.dense import DenseNet
 from animatgym.controllers.citrus.nodes import NAMES
+from animatgym.controllers.citrus.sparse import SparseNet
 from animatgym.controllers.kernels import KernelController
 from animatgym.fixed import FixedParameters, read_only
 
@@ -19,20 +21,30 @@ TERMS = ("I", "Ig")
 class Link(NamedTuple):
     """It adds weight * first * second to a node's I or Ig.
 
-    A source is "z3" for node 3's output, "x3" for element 3 of the flat observation, or "1".
+    Attributes:
+        first: a source: "z3" for node 3's output, "x3" for element 3 of the flat observation, or
+            "1" for the constant.
+        second: another source. It is "1" in an ordinary weight.
+        target: the number of the node.
+        term: "I" or "Ig".
+        weight: the factor.
     """
 
     first: str
     second: str
     target: int
-    term: str  # "I" or "Ig"
+    term: str
     weight: float
 
 
 class CiTRuSController(FixedParameters, KernelController):
-    """Its readings are read-only, and 0 before a first step. In a batch, each has a first axis
-    for the episodes."""
+    """A policy of `CiTRuS`, `VariableCiTRuS` or `CTRNN`.
 
+    `y`, `g` and `z` are read-only, and 0 before a first step. In a batch, each has a first axis for
+    the episodes.
+    """
+
+    net: DenseNet | SparseNet
     keywords = (*NAMES, "w", "wg", "phi", "phig", "tau", "dt", "inputs")
 
     @property
@@ -51,7 +63,7 @@ class CiTRuSController(FixedParameters, KernelController):
         return MappingProxyType({name: read_only(v) for name, v in self._node_table().items()})
 
     def _node_table(self) -> dict[str, np.ndarray]:
-        return {name: self.net[1][name][: self.nodes].astype(float) for name in NAMES}
+        return {name: self.net.nodes[name][: self.nodes].astype(float) for name in NAMES}
 
     def _rows_from(self, first: int) -> np.ndarray:
         return read_only(self.memory[..., first : first + self.nodes])

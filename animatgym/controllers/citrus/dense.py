@@ -9,7 +9,7 @@ A genome is (nodes, genes of a node) and then (pairs, sums), where the sums are 
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,51 +20,84 @@ from animatgym.lanes import Params, Rows, cast, fma, kernel
 BLOCK = 8
 
 
-@kernel
-def decode(p: Params, genes: Any, net: Any, reads: Any, whole: bool) -> tuple[int, int, int]:
-    sizes, nodes, weights, elements, values = net
-    sizes[0].nodes, sizes[0].inputs = p.nodes, len(elements)
-    for k in range(len(elements)):
-        reads[k] = elements[k]
-    for i in range(p.nodes):
-        if p.products:
-            for k in range(6):
-                gene, low, high = genes[6 * i + k], p.low[k], p.high[k]
-                values[k] = gene * (high - low) / 2 + (high + low) / 2
-        else:
-            gene = genes[2 * i + 1]
-            tau = gene if p.by_hand else math.exp((gene + 1) / 2 * p.log_max_tau)
-            values[A], values[C], values[BG] = 1, genes[2 * i] * p.high[C], 1 / tau
-        set_node(p, nodes[i], values, p.products != 0)
+class DenseNet(NamedTuple):
+    sizes: np.ndarray  # one SIZES
+    nodes: np.ndarray  # a NODE for each
+    weights: np.ndarray  # (blocks, pairs, BLOCK)
+    elements: np.ndarray  # those of the flat observation that are inputs
+    values: np.ndarray  # room for one node's six parameters, while it is decoded
 
-    sums, sources = p.sums, p.nodes + len(elements)
-    start = len(genes) - sums * weights.shape[1]
-    for block in range(len(weights)):
+
+@kernel
+def _decode_node(p: Params, genes: np.ndarray, i: int, values: np.ndarray) -> None:
+    if p.products:
+        for k in range(6):
+            low = p.low[k]
+            high = p.high[k]
+            values[k] = genes[6 * i + k] * (high - low) / 2 + (high + low) / 2
+    else:
+        gene = genes[2 * i + 1]
+        tau = gene if p.by_hand else math.exp((gene + 1) / 2 * p.log_max_tau)
+        values[A] = 1
+        values[C] = genes[2 * i] * p.high[C]
+        values[BG] = 1 / tau
+
+
+@kernel
+def decode(
+    p: Params, genes: np.ndarray, net: DenseNet, reads: np.ndarray, whole: bool
+) -> tuple[int, int, int]:
+    inputs = len(net.elements)
+    net.sizes[0].nodes = p.nodes
+    net.sizes[0].inputs = inputs
+    for k in range(inputs):
+        reads[k] = net.elements[k]
+    for i in range(p.nodes):
+        _decode_node(p, genes, i, net.values)
+        set_node(p, net.nodes[i], net.values, p.products != 0)
+
+    sums = p.sums
+    sources = p.nodes + inputs
+    pairs = net.weights.shape[1]
+    start = len(genes) - sums * pairs
+    for block in range(len(net.weights)):
         width = min(BLOCK, sums - block * BLOCK)
-        for pair in range(weights.shape[1]):
+        for pair in range(pairs):
             span = p.weight_range if pair < sources else p.product_range
             first = start + pair * sums + block * BLOCK
             for k in range(width):
-                weights[block, pair, k] = flushed(span * genes[np.uint64(first + k)])
-    return p.nodes, len(elements), p.memory
+                net.weights[block, pair, k] = flushed(span * genes[np.uint64(first + k)])
+    return p.nodes, inputs, p.memory
 
 
 @kernel
-def update(p: Params, net: Any, inputs: Rows, memory: Rows, outputs: Rows) -> None:
-    sums, weights, end = begin(net, inputs, memory), net[2], 1 + p.nodes + len(net[3])
-    for block in range(len(weights)):
+def update(p: Params, net: DenseNet, inputs: Rows, memory: Rows, outputs: Rows) -> None:
+    sums = begin(net.sizes[0], net.nodes, inputs, memory)
+    sources = 1 + p.nodes + len(net.elements)
+    for block in range(len(net.weights)):
         s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = cast(0, np.float32)
         pair = 0
-        for j in range(end if p.products else 1):
+        for j in range(sources if p.products else 1):
             first = memory[j]
-            for k in range(max(j, 1), end):
-                w, product = weights[block, np.uint64(pair)], first * memory[k]
-                s0, s1 = fma(w[0], product, s0), fma(w[1], product, s1)
-                s2, s3 = fma(w[2], product, s2), fma(w[3], product, s3)
-                s4, s5 = fma(w[4], product, s4), fma(w[5], product, s5)
-                s6, s7 = fma(w[6], product, s6), fma(w[7], product, s7)
+            for k in range(max(j, 1), sources):
+                w = net.weights[block, np.uint64(pair)]
+                product = first * memory[k]
+                s0 = fma(w[0], product, s0)
+                s1 = fma(w[1], product, s1)
+                s2 = fma(w[2], product, s2)
+                s3 = fma(w[3], product, s3)
+                s4 = fma(w[4], product, s4)
+                s5 = fma(w[5], product, s5)
+                s6 = fma(w[6], product, s6)
+                s7 = fma(w[7], product, s7)
                 pair += 1
         out = sums + block * BLOCK
-        out[0], out[1], out[2], out[3] = s0, s1, s2, s3
-        out[4], out[5], out[6], out[7] = s4, s5, s6, s7
-    integrate(p, net, memory, outputs)
+        out[0] = s0
+        out[1] = s1
+        out[2] = s2
+        out[3] = s3
+        out[4] = s4
+        out[5] = s5
+        out[6] = s6
+        out[7] = s7
+    integrate(p, net.sizes[0], net.nodes, memory, outputs)

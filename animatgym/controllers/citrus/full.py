@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from types import MappingProxyType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from animatgym import checks
 from animatgym.controllers.base import HasSpaces
@@ -21,16 +22,20 @@ from animatgym.fixed import read_only, respelt
 
 
 class FullController(CiTRuSController):
+    """A policy of `CiTRuS` or `CTRNN`."""
+
     encoding: FullyConnected
+    net: dense.DenseNet
 
     def _weights(self) -> np.ndarray:
         """(sums, pairs)"""
-        blocks = self.net[2].transpose(0, 2, 1).astype(float)
+        blocks = self.net.weights.transpose(0, 2, 1).astype(float)
         return np.concatenate(blocks)[: self.encoding.sums]
 
     @property
     def links(self) -> tuple[Link, ...]:
-        n, weights = self.nodes, self._weights().T
+        n = self.nodes
+        weights = self._weights().T
         names = [*(f"z{i}" for i in range(n)), *(f"x{k}" for k in self.reads)]
         pairs = [(name, "1") for name in names]
         if self.encoding.products:
@@ -42,7 +47,9 @@ class FullController(CiTRuSController):
 
     @property
     def parameters(self) -> dict[str, Any]:
-        n, sources, weights = self.nodes, self.encoding.sources, self._weights()
+        n = self.nodes
+        sources = self.encoding.sources
+        weights = self._weights()
         nodes = self._node_table()
         shared = {"dt": self.encoding.options["dt"], "inputs": self.reads.tolist()}
         if not self.encoding.products:
@@ -82,7 +89,8 @@ class FullyConnected(FlatEncoding):
             )
         ranges = options.checked_ranges(self.ranges, ranges)
         super().__init__(env, mutation_rate=mutation_rate, mutation_width=mutation_width, **ranges)
-        outputs, last = self.actions.size, self.observations.size - 1
+        outputs = self.actions.size
+        last = self.observations.size - 1
         nodes = options.default_nodes(outputs) if nodes is None else nodes
         n = self.nodes = checks.whole("nodes", nodes, outputs, MAX_NODES)
         if inputs is not None:
@@ -126,10 +134,14 @@ class FullyConnected(FlatEncoding):
 
     def workspace(self, length: int) -> Workspace:
         blocks = -(-self.sums // dense.BLOCK)
-        weights = np.zeros((blocks, self._pairs, dense.BLOCK), np.float32)
-        elements = self._elements.copy()
-        net = np.zeros(1, SIZES), np.zeros(self.nodes, NODE), weights, elements, np.zeros(6)
-        return Workspace(net, len(elements), int(self.params["memory"]))
+        net = dense.DenseNet(
+            sizes=np.zeros(1, SIZES),
+            nodes=np.zeros(self.nodes, NODE),
+            weights=np.zeros((blocks, self._pairs, dense.BLOCK), np.float32),
+            elements=self._elements.copy(),
+            values=np.zeros(6),
+        )
+        return Workspace(net, len(self._elements), int(self.params["memory"]))
 
 
 class CiTRuS(FullyConnected):
@@ -139,8 +151,12 @@ class CiTRuS(FullyConnected):
         env: only its two spaces are read.
         nodes: by default 4, or two more than the motors.
         inputs: the elements of the flat observation that are sources; by default all.
-        mutation_rate, mutation_width: each gene's chance of a Gaussian step, and its deviation.
-        ranges: the time step and the spans of the genes, as in `CiTRuS.ranges`.
+        mutation_rate: each gene's chance of a Gaussian step.
+        mutation_width: the deviation of that step.
+        **ranges: the time step `dt`, and what a gene spans: `weight_range` (w and wg),
+            `product_range` (phi and phig), `bias_range` (c and cg), `scale_range` (a),
+            `offset_range` (b), `max_gated_rate` (ag) and `max_base_rate` (bg). `CiTRuS.ranges` has
+            the defaults.
     """
 
     name = "citrus"
@@ -154,18 +170,25 @@ class CiTRuS(FullyConnected):
         nodes: int | None = None,
         inputs: Iterable[int] | None = None,
         dt: float = 1.0,
-        **given: Any,
+        **given: ArrayLike,
     ) -> FullController:
-        """A network set by hand. The sources are the n nodes and then the inputs.
+        """A network set by hand. Its sources are the n nodes and then the inputs.
 
-        `w` and `wg` are (n, sources), and `phi` and `phig` (n, sources, sources): `phi[i, j, k]`
-        adds that much of z_j z_k to node i's I, and so does `phi[i, k, j]`. They are 0 by default.
-        `a`, `b`, `c`, `ag`, `bg` and `cg` are one number or n; by default `a` and `bg` are 1.
+        Args:
+            env: only its two spaces are read.
+            nodes: n. By default the length of the first array given, or else the number of motors.
+            inputs: the elements of the flat observation that are sources; by default all.
+            dt: the time that one step takes.
+            **given: the symbols of the equations, each as one number or an array. `w` and `wg` are
+                (n, sources). `phi` and `phig` are (n, sources, sources): `phi[i, j, k]` adds that
+                much of z_j z_k to node i's I, and so does `phi[i, k, j]`. `a`, `b`, `c`, `ag`, `bg`
+                and `cg` are (n,). By default `a` and `bg` are 1, and all others 0.
         """
         given = respelt("parameter", given, ["w", "wg", "phi", "phig", *NAMES])
         n = options.count_nodes(nodes, given, env)
         encoding = ExplicitCiTRuS(env, nodes=n, inputs=inputs, dt=dt)
-        s, (j, k) = encoding.sources, np.triu_indices(encoding.sources)
+        s = encoding.sources
+        j, k = np.triu_indices(s)
         w = np.vstack([parameter(name, given.pop(name, 0), (n, s)) for name in ("w", "wg")])
         phi = np.vstack([parameter(x, given.pop(x, 0), (n, s, s)) for x in ("phi", "phig")])
         weights = np.hstack([w, phi[:, j, k] + phi[:, k, j] * (j != k)])
@@ -174,8 +197,19 @@ class CiTRuS(FullyConnected):
 
 
 class CTRNN(FullyConnected):
-    """tau dy/dt = -y + sum of w s(y + c) + sum of w x. It takes the same options as `CiTRuS`, with
-    the `ranges` in `CTRNN.ranges`."""
+    """The continuous-time recurrent network: tau dy/dt = -y + sum of w s(y + c) + sum of w x.
+
+    A genome is `size` genes in -1..1. The first nodes are the motors.
+
+    Args:
+        env: only its two spaces are read.
+        nodes: by default 4, or two more than the motors.
+        inputs: the elements of the flat observation that it reads; by default all.
+        mutation_rate: each gene's chance of a Gaussian step.
+        mutation_width: the deviation of that step.
+        **ranges: the time step `dt`, and what a gene spans: `weight_range` (w), `bias_range` (c)
+            and `max_tau`. `CTRNN.ranges` has the defaults.
+    """
 
     name = "ctrnn"
     products = False
@@ -191,12 +225,21 @@ class CTRNN(FullyConnected):
         nodes: int | None = None,
         inputs: Iterable[int] | None = None,
         dt: float = 1.0,
-        w: Any = 0.0,
-        c: Any = 0.0,
-        tau: Any = 1.0,
+        w: ArrayLike = 0.0,
+        c: ArrayLike = 0.0,
+        tau: ArrayLike = 1.0,
     ) -> FullController:
-        """A network set by hand. `w[i, j]` is to node i from source j: the n nodes, and then the
-        inputs. `c` and `tau` are one number or n."""
+        """A network set by hand. Its sources are the n nodes and then the inputs.
+
+        Args:
+            env: only its two spaces are read.
+            nodes: n. By default the length of the first array given, or else the number of motors.
+            inputs: the elements of the flat observation that are sources; by default all.
+            dt: the time that one step takes.
+            w: (n, sources), where `w[i, j]` is to node i from source j; or one number.
+            c: the biases, as one number or n.
+            tau: the time constants, likewise.
+        """
         n = options.count_nodes(nodes, {"w": w, "c": c, "tau": tau}, env)
         encoding = ExplicitCTRNN(env, nodes=n, inputs=inputs, dt=dt)
         table = np.column_stack([parameter("c", c, (n,)), parameter("tau", tau, (n,))])
@@ -209,7 +252,7 @@ class _Explicit(FullyConnected):
 
     by_hand = True
 
-    def sample(self, *arguments: Any) -> Any:  # type: ignore[override]
+    def sample(self, *arguments: object) -> NoReturn:  # type: ignore[override]
         raise ValueError(
             "a network that was set by hand has no genes: evolve VariableCiTRuS.from_full(policy)"
         )

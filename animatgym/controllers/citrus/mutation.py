@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+import numpy as np
 
 from animatgym.controllers.citrus.sparse import (
     A_NODE,
@@ -23,7 +23,7 @@ from animatgym.lanes.random import random, random_below, random_gap, random_norm
 
 
 @kernel
-def _source(p: Params, stream: Any, n: int) -> int:
+def _source(p: Params, stream: np.ndarray, n: int) -> int:
     """A node or an input, half and half however many inputs there are."""
     node = (random(stream) < 0.5) | (p.inputs == 0)
     k = random_below(stream, n if node else p.inputs)
@@ -31,14 +31,14 @@ def _source(p: Params, stream: Any, n: int) -> int:
 
 
 @kernel
-def _new_node(p: Params, stream: Any, row: Any) -> None:
+def _new_node(p: Params, stream: np.ndarray, row: np.ndarray) -> None:
     row[KIND] = A_NODE
     for k in range(ROW - 1):
         row[1 + k] = p.low[k] + (p.high[k] - p.low[k]) * random(stream)
 
 
 @kernel
-def _draw_part(p: Params, stream: Any, row: Any, n: int, part: int) -> None:
+def _draw_part(p: Params, stream: np.ndarray, row: np.ndarray, n: int, part: int) -> None:
     """Draw afresh one of a link's KIND, FIRST, SECOND and TARGET."""
     if part == KIND:
         row[part] = TO_IG if random(stream) < p.gate_share else TO_I
@@ -51,7 +51,7 @@ def _draw_part(p: Params, stream: Any, row: Any, n: int, part: int) -> None:
 
 
 @kernel
-def _new_link(p: Params, stream: Any, row: Any, n: int, size: float) -> None:
+def _new_link(p: Params, stream: np.ndarray, row: np.ndarray, n: int, size: float) -> None:
     """Its weight spans `size` times the range."""
     for part in range(WEIGHT):
         _draw_part(p, stream, row, n, part)
@@ -60,7 +60,7 @@ def _new_link(p: Params, stream: Any, row: Any, n: int, size: float) -> None:
 
 
 @kernel
-def sample(p: Params, stream: Any, genes: Any, n: int) -> None:
+def sample(p: Params, stream: np.ndarray, genes: np.ndarray, n: int) -> None:
     for r in range(len(genes) // ROW):
         if r < n:
             _new_node(p, stream, genes[r * ROW :])
@@ -69,22 +69,27 @@ def sample(p: Params, stream: Any, genes: Any, n: int) -> None:
 
 
 @kernel
-def _copy_row(source: Any, r: int, target: Any, to: int) -> None:
+def _copy_row(source: np.ndarray, r: int, target: np.ndarray, to: int) -> None:
     for k in range(ROW):
         target[to * ROW + k] = source[r * ROW + k]
 
 
 @kernel
-def _perturb(p: Params, stream: Any, genes: Any, n: int, rows: int, strength: float) -> None:
+def _perturb(p: Params, stream: np.ndarray, genes: np.ndarray, n: int, rows: int, strength: float) -> None:
     """Each parameter takes a Gaussian step with a chance of `mutation_rate`; at least one does."""
     count = rows + 5 * n
     g = random_gap(stream, p.mutation_rate)
     if g >= count:
         g = random_below(stream, count)
     while g < count:
-        at, low, high = (g - 5 * n) * ROW + WEIGHT, -p.weight_range, p.weight_range
-        if g < 6 * n:
-            at, low, high = g // 6 * ROW + 1 + g % 6, p.low[g % 6], p.high[g % 6]
+        if g < 6 * n:  # one of a node's six parameters
+            at = g // 6 * ROW + 1 + g % 6
+            low = p.low[g % 6]
+            high = p.high[g % 6]
+        else:  # a link's weight
+            at = (g - 5 * n) * ROW + WEIGHT
+            low = -p.weight_range
+            high = p.weight_range
         step = strength * p.mutation_width * (high - low) / 2 * random_normal(stream)
         # A value that was set by hand outside the range may stay there.
         genes[at] = reflect(genes[at] + step, min(low, genes[at]), max(high, genes[at]))
@@ -92,7 +97,7 @@ def _perturb(p: Params, stream: Any, genes: Any, n: int, rows: int, strength: fl
 
 
 @kernel
-def _rewire(p: Params, stream: Any, row: Any, n: int) -> None:
+def _rewire(p: Params, stream: np.ndarray, row: np.ndarray, n: int) -> None:
     part = random_below(stream, WEIGHT)
     if p.channels and row[part] <= INPUT_0 and random(stream) < 0.5:
         # To a pixel nearby, which sees nearly the same.
@@ -105,11 +110,15 @@ def _rewire(p: Params, stream: Any, row: Any, n: int) -> None:
 
 
 @kernel
-def mutate(p: Params, stream: Any, parent: Any, child: Any, strength: float) -> int:
+def mutate(p: Params, stream: np.ndarray, parent: np.ndarray, child: np.ndarray, strength: float) -> int:
     """`strength` multiplies the size of each step, and the chance of each change of topology."""
-    before, length = count_nodes(parent), len(parent) // ROW
-    node_rate, link_rate = strength * p.node_rate, strength * p.link_rate
-    lost_node, lost_link = before, length  # none
+    before = count_nodes(parent)
+    length = len(parent) // ROW
+    node_rate = strength * p.node_rate
+    link_rate = strength * p.link_rate
+    # Each starts past the last of its kind, which means that none is lost.
+    lost_node = before
+    lost_link = length
     if before > p.outputs and random(stream) < node_rate:
         lost_node = p.outputs + random_below(stream, before - p.outputs)
     if random(stream) < link_rate:
@@ -137,12 +146,12 @@ def mutate(p: Params, stream: Any, parent: Any, child: Any, strength: float) -> 
     if rows > n and random(stream) < strength * p.rewire_rate:
         _rewire(p, stream, child[(n + random_below(stream, rows - n)) * ROW :], n)
 
-    # A new node hears two links at full size, and is heard through a faint one, like any new link.
-    faint = min(p.new_weight * strength, 1.0)
+    # A new node gets two links in at full size, and one out that is weak, like any new link.
+    weak = min(p.new_weight * strength, 1.0)
     for k in range(0 if grows else 3, 3 + (random(stream) < link_rate)):
         if rows - n < p.max_links:
             row = child[rows * ROW :]
-            _new_link(p, stream, row, n, 1.0 if k < 2 else faint)
+            _new_link(p, stream, row, n, 1.0 if k < 2 else weak)
             if k < 3:
                 row[TARGET if k < 2 else FIRST] = n - 1
             rows += 1

@@ -1,37 +1,22 @@
-"""What a node does with its two sums, in all three forms. With s the logistic function:
-
-    dy/dt = g (I - y)    (1)
-    z = a s(y + c) + b    (4)
-    g = ag s(Ig + cg) + bg    (5)
-
-The numbers follow the order of the model's six equations; (2) and (3) are the sums I and Ig.
-
-A `net` starts with (sizes, nodes). For n nodes and m inputs, memory has these rows: the sources,
-which are the constant 1, n outputs z and m inputs; then n each of y, g, I and Ig.
-"""
+"""The nodes' parameters and memory, and the two ends of a step, which all three forms share."""
 
 from __future__ import annotations
 
-import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from animatgym.lanes import (
-    Lanes,
-    Params,
-    Rows,
-    bitcast,
-    bits,
-    cast,
-    clip,
-    fma,
-    kernel,
-    lane,
-    rint,
-    where,
+from animatgym.controllers.citrus.equations import (
+    TINY,
+    activation,
+    flush,
+    motor,
+    next_state,
+    output,
+    rate,
+    share_of_gap,
 )
-from animatgym.lanes.maths import exp2m1_near_zero
+from animatgym.lanes import Params, Records, Rows, bits, cast, kernel, lane
 
 NAMES = ("a", "b", "c", "ag", "bg", "cg")
 A, B, C, AG, BG, CG = range(6)
@@ -40,91 +25,90 @@ SIZES = np.dtype([("nodes", "u4"), ("inputs", "u4"), ("links", "u4")])
 #: Unless a node is `gated`, its rate is always `g`, which closes the `share` of its gap each step.
 NODE = np.dtype([*((name, "f4") for name in (*NAMES, "g", "share")), ("gated", "u4")])
 
-#: s(x) is 0 below this, as it rounds to 1 near the opposite. So a gate can shut completely.
-SHUT = -16.0
-#: Smaller values count as 0, so that no product of three is a slow denormal.
-TINY = 1e-12
 #: With parameters and inputs no larger than this, no sum overflows.
 LARGEST = 1e6
 
 
+class Memory(NamedTuple):
+    """The blocks of a network's memory, in order, after a first row that holds the constant 1.
+
+    That row, `z` and `x` are the sources. `drive` and `gate` are the sums.
+    """
+
+    z: Rows
+    x: Rows  # the inputs
+    y: Rows
+    g: Rows
+    drive: Rows  # I
+    gate: Rows  # Ig
+
+
 @kernel
-def flush(x: Lanes) -> Lanes:
-    return where(abs(x) > TINY, x, 0.0)
+def blocks(sizes: Params, memory: Rows) -> Memory:
+    n = np.int64(sizes.nodes)
+    z = memory + 1
+    x = z + n
+    y = x + np.int64(sizes.inputs)
+    return Memory(z, x, y, y + n, y + 2 * n, y + 3 * n)
 
 
 @kernel
 def flushed(value: float) -> float:
+    """`flush` for a plain number."""
     return value if abs(value) > TINY else 0.0
 
 
 @kernel
-def _expm1(x: Lanes) -> Lanes:
-    """exp(x) - 1, which is exact at 0 and keeps its precision near it."""
-    x = clip(x * math.log2(math.e), -30.0, 30.0)
-    whole = rint(x)
-    power = bitcast(cast(whole + 127, np.uint32) << 23, np.float32)
-    return fma(exp2m1_near_zero(x - whole), power, power - 1)
-
-
-@kernel
-def logistic(x: Lanes) -> Lanes:
-    """s, Eq. (6)."""
-    return where(x > SHUT, 1 / (2 + _expm1(-x)), 0.0)
-
-
-@kernel
-def _rate(node: Any, gate: Lanes, dt: float) -> tuple[Lanes, Lanes]:
-    """g, and 1 - exp(-g dt): with it a step solves (1) exactly while I and g stay as they are."""
-    g = fma(logistic(gate + node.cg), node.ag, node.bg)  # (5)
-    return g, -_expm1(g * -dt)
-
-
-@kernel
-def set_node(p: Params, node: Any, values: Any, gated: bool) -> None:
+def set_node(p: Params, node: Params, values: np.ndarray, gated: bool) -> None:
     """From the six values in the order of NAMES. A negative ag or bg counts as 0."""
-    node.a, node.b, node.c = flushed(values[A]), flushed(values[B]), flushed(values[C])
-    node.ag, node.bg = flushed(max(values[AG], 0.0)), flushed(max(values[BG], 0.0))
-    node.cg, node.gated = flushed(values[CG]), gated
-    g, share = _rate(node, cast(0, np.float32), p.dt)
-    node.g, node.share = lane(g, 0), lane(share, 0)
+    node.a = flushed(values[A])
+    node.b = flushed(values[B])
+    node.c = flushed(values[C])
+    node.ag = flushed(max(values[AG], 0.0))
+    node.bg = flushed(max(values[BG], 0.0))
+    node.cg = flushed(values[CG])
+    node.gated = gated
+    g = rate(cast(0, np.float32), node.ag, node.bg, node.cg)
+    node.g = lane(g, 0)
+    node.share = lane(share_of_gap(g, p.dt), 0)
 
 
 @kernel
-def _fire(node: Any, y: Lanes) -> tuple[Lanes, Lanes]:
-    s = logistic(y + node.c)
-    return s, flush(fma(s, node.a, node.b))  # (4)
-
-
-@kernel
-def begin(net: Any, inputs: Rows, memory: Rows) -> Rows:
+def begin(sizes: Params, nodes: Records, inputs: Rows, memory: Rows) -> Rows:
     """Make the sources ready, and return the rows of the sums: I, then Ig."""
-    n, m = np.int64(net[0][0].nodes), np.int64(net[0][0].inputs)
+    m = blocks(sizes, memory)
     if bits(memory[0] == 0):  # an episode has just started
         memory[0] = 1
-        for i in range(n):
-            memory[1 + i] = _fire(net[1][i], memory[1 + n + m + i])[1]
-    for k in range(m):
-        memory[1 + n + k] = flush(inputs[k])
-    return memory + (1 + 3 * n + m)
+        for i in range(np.int64(sizes.nodes)):
+            node = nodes[i]
+            m.z[i] = output(activation(m.y[i], node.c), node.a, node.b)
+    for k in range(np.int64(sizes.inputs)):
+        m.x[k] = flush(inputs[k])
+    return m.drive
 
 
 @kernel
-def integrate(p: Params, net: Any, memory: Rows, outputs: Rows) -> None:
+def integrate(p: Params, sizes: Params, nodes: Records, memory: Rows, outputs: Rows) -> None:
     """Advance every node by dt, and leave the sums at 0."""
-    n, m, nodes, dt = np.int64(net[0][0].nodes), np.int64(net[0][0].inputs), net[1], p.dt
-    y = memory + (1 + n + m)
-    g, drive, gate = y + n, y + 2 * n, y + 3 * n
+    m = blocks(sizes, memory)
+    n = np.int64(sizes.nodes)
+    dt = p.dt
     # Two short loops, as the processor then overlaps more nodes.
     for i in range(n):
         node = nodes[i]
         if node.gated:
-            g[i], share = _rate(node, gate[i], dt)
+            g = rate(m.gate[i], node.ag, node.bg, node.cg)
+            share = share_of_gap(g, dt)
         else:
-            g[i], share = node.g, cast(node.share, np.float32)
-        y[i] = flush(fma(share, drive[i] - y[i], y[i]))  # (1)
-        drive[i] = gate[i] = 0
+            g = cast(node.g, np.float32)
+            share = cast(node.share, np.float32)
+        m.g[i] = g
+        m.y[i] = next_state(m.y[i], m.drive[i], share)
+        m.drive[i] = 0
+        m.gate[i] = 0
     for i in range(n):
-        s, memory[1 + i] = _fire(nodes[i], y[i])
+        node = nodes[i]
+        s = activation(m.y[i], node.c)
+        m.z[i] = output(s, node.a, node.b)
         if i < p.outputs:
-            outputs[i] = fma(s, 2.0, -1.0)
+            outputs[i] = motor(s)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from animatgym import checks
 from animatgym.controllers.base import HasSpaces
@@ -34,7 +34,7 @@ RANGES = MappingProxyType(
 PLAIN_NODE = {"a": 1.0, "b": 0.0, "c": 0.0, "ag": 0.0, "bg": 1.0, "cg": 0.0}
 
 
-def checked_ranges(defaults: Mapping[str, float], given: Mapping[str, Any]) -> dict[str, float]:
+def checked_ranges(defaults: Mapping[str, float], given: Mapping[str, float]) -> dict[str, float]:
     return dict(defaults) | {
         name: checks.real(name, value, 1 / LARGEST, LARGEST)
         for name, value in respelt("option", given, defaults).items()
@@ -54,7 +54,7 @@ def default_nodes(outputs: int) -> int:
     return max(4, outputs + 2)
 
 
-def parameter(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
+def parameter(name: str, value: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
     """One number, or an array of this shape, as the latter."""
     try:
         array = np.asarray(value)
@@ -67,7 +67,7 @@ def parameter(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
     return np.broadcast_to(array, shape).astype(float)
 
 
-def node_table(n: int, given: Mapping[str, Any], *, gated: bool) -> np.ndarray:
+def node_table(n: int, given: Mapping[str, ArrayLike], *, gated: bool) -> np.ndarray:
     """(n, 6): the nodes' parameters in the order of NAMES. `gated`: some link goes to an Ig."""
     given = respelt("parameter", given, NAMES)
     named = {name: parameter(name, v, (n,)) for name, v in (PLAIN_NODE | dict(given)).items()}
@@ -78,7 +78,7 @@ def node_table(n: int, given: Mapping[str, Any], *, gated: bool) -> np.ndarray:
     return np.column_stack([named[name] for name in NAMES])
 
 
-def count_nodes(nodes: Any, given: Mapping[str, Any], env: HasSpaces) -> int:
+def count_nodes(nodes: int | None, given: Mapping[str, ArrayLike], env: HasSpaces) -> int:
     """`nodes`, or else the length of the first parameter that is an array."""
     outputs = Actions(getattr(env, "single_action_space", env.action_space)).size
     if nodes is None:

@@ -10,7 +10,7 @@ A source is a node's number, or -1 for the constant 1, or -2 - k for element k o
 
 from __future__ import annotations
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,19 +34,37 @@ ONE, INPUT_0 = -1, -2
 
 #: A link as it runs: two rows of the sources, and one of the sums.
 _LINK = np.dtype([("first", "u4"), ("second", "u4"), ("sum", "u4"), ("weight", "f4")])
-# Rows of `work`: each node's new number, the reverse, and the links into each node as a chain.
-_PLACE, _KEPT, _LAST_LINK, _LINK_BEFORE = range(4)
+
+
+class SparseNet(NamedTuple):
+    sizes: np.ndarray  # one SIZES
+    nodes: np.ndarray  # a NODE for each that is kept
+    links: np.ndarray  # a _LINK for each that is kept
+    # The rest is room for `decode` to work in.
+    place: np.ndarray  # each node's number among those that are kept, or -1
+    kept: np.ndarray  # the reverse
+    last_link: np.ndarray  # for each node, the row of the last link into it, or 0
+    link_before: np.ndarray  # for each link's row, that of the one before it into that node, or 0
+    slots: np.ndarray  # each element's place in `reads`
 
 
 def workspace(rows: int, elements: int) -> Workspace:
+    net = SparseNet(
+        sizes=np.zeros(1, SIZES),
+        nodes=np.zeros(rows, NODE),
+        links=np.zeros(rows, _LINK),
+        place=np.zeros(rows, np.int64),
+        kept=np.zeros(rows, np.int64),
+        last_link=np.zeros(rows, np.int64),
+        link_before=np.zeros(rows, np.int64),
+        slots=np.zeros(elements, np.int64),
+    )
     inputs = min(2 * rows, elements)
-    lists = np.zeros(1, SIZES), np.zeros(rows, NODE), np.zeros(rows, _LINK)
-    work = np.zeros((4, rows), np.int64), np.zeros(elements, np.int64)
-    return Workspace((*lists, *work), inputs, 1 + 5 * rows + inputs)
+    return Workspace(net, inputs, 1 + 5 * rows + inputs)
 
 
 @kernel
-def count_nodes(genes: Any) -> int:
+def count_nodes(genes: np.ndarray) -> int:
     n = 0
     while n * ROW < len(genes) and genes[n * ROW] == A_NODE:
         n += 1
@@ -54,7 +72,7 @@ def count_nodes(genes: Any) -> int:
 
 
 @kernel
-def first_fault(p: Params, genes: Any, offsets: Any) -> int:
+def first_fault(p: Params, genes: np.ndarray, offsets: np.ndarray) -> int:
     """The number, in its genome, of the first row that is not valid; or -1."""
     for i in range(len(offsets) - 1):
         genome = genes[offsets[i] : offsets[i + 1]]
@@ -62,7 +80,8 @@ def first_fault(p: Params, genes: Any, offsets: Any) -> int:
         if n < p.outputs:
             return n
         for r in range(len(genome) // ROW):
-            row, valid = genome[r * ROW :], True
+            row = genome[r * ROW :]
+            valid = True
             for k in range(ROW):
                 valid &= abs(row[k]) <= (LARGEST if r < n or k >= WEIGHT else 2.0**31)
             if r >= n:
@@ -76,7 +95,7 @@ def first_fault(p: Params, genes: Any, offsets: Any) -> int:
 
 
 @kernel
-def _counts(genes: Any, r: int) -> bool:
+def _counts(genes: np.ndarray, r: int) -> bool:
     """Whether the link in row r can change its target."""
     row = genes[r * ROW :]
     heard = (row[KIND] == TO_I) | (genes[int(row[TARGET]) * ROW + 1 + AG] > 0)
@@ -84,66 +103,82 @@ def _counts(genes: Any, r: int) -> bool:
 
 
 @kernel
-def _trace(genes: Any, n: int, work: Any, roots: int) -> int:
+def _trace(genes: np.ndarray, n: int, net: SparseNet, roots: int) -> int:
     """Number the first `roots` nodes and all that reach them, and return how many those are."""
     for i in range(n):
-        work[_PLACE, i], work[_KEPT, i], work[_LAST_LINK, i] = i if i < roots else -1, i, 0
+        net.place[i] = i if i < roots else -1
+        net.kept[i] = i
+        net.last_link[i] = 0
     for r in range(n, len(genes) // ROW):
         if _counts(genes, r):
             target = int(genes[r * ROW + TARGET])
-            work[_LINK_BEFORE, r], work[_LAST_LINK, target] = work[_LAST_LINK, target], r
-    at, kept = 0, roots
-    while at < kept:
-        r, at = work[_LAST_LINK, work[_KEPT, at]], at + 1
+            net.link_before[r] = net.last_link[target]
+            net.last_link[target] = r
+    visited = 0
+    kept = roots
+    while visited < kept:
+        r = net.last_link[net.kept[visited]]
+        visited += 1
         while r:
             for k in range(FIRST, TARGET):
                 source = int(genes[r * ROW + k])
-                if source >= 0 and work[_PLACE, source] < 0:
-                    work[_PLACE, source], work[_KEPT, kept] = kept, source
+                if source >= 0 and net.place[source] < 0:
+                    net.place[source] = kept
+                    net.kept[kept] = source
                     kept += 1
-            r = work[_LINK_BEFORE, r]
+            r = net.link_before[r]
     return kept
 
 
 @kernel
-def _source_row(source: int, net: Any, reads: Any) -> int:
+def _source_row(source: int, net: SparseNet, reads: np.ndarray) -> int:
     """Its row of memory. An element joins `reads` when it is first met."""
-    sizes, work, slots = net[0][0], net[3], net[4]
     if source >= ONE:
-        return 0 if source == ONE else 1 + work[_PLACE, source]
+        return 0 if source == ONE else 1 + net.place[source]
+    sizes = net.sizes[0]
     element = INPUT_0 - source
-    if slots[element] >= sizes.inputs or reads[slots[element]] != element:  # an earlier net's slot
-        slots[element], reads[sizes.inputs] = sizes.inputs, element
+    slot = net.slots[element]
+    if slot >= sizes.inputs or reads[slot] != element:  # the slot is an earlier network's
+        net.slots[element] = sizes.inputs
+        reads[sizes.inputs] = element
         sizes.inputs += 1
-    return 1 + np.int64(sizes.nodes) + slots[element]
+    return 1 + np.int64(sizes.nodes) + net.slots[element]
 
 
 @kernel
-def decode(p: Params, genes: Any, net: Any, reads: Any, whole: bool) -> tuple[int, int, int]:
-    sizes, nodes, links, work = net[0][0], net[1], net[2], net[3]
+def decode(
+    p: Params, genes: np.ndarray, net: SparseNet, reads: np.ndarray, whole: bool
+) -> tuple[int, int, int]:
     n = count_nodes(genes)
-    kept = _trace(genes, n, work, n if whole else p.outputs)
-    sizes.nodes, sizes.inputs, sizes.links = kept, 0, 0
+    kept = _trace(genes, n, net, n if whole else p.outputs)
+    sizes = net.sizes[0]
+    sizes.nodes = kept
+    sizes.inputs = 0
+    sizes.links = 0
     for i in range(kept):
-        set_node(p, nodes[i], genes[work[_KEPT, i] * ROW + 1 :], False)
+        set_node(p, net.nodes[i], genes[net.kept[i] * ROW + 1 :], False)
     for r in range(n, len(genes) // ROW):
         row = genes[r * ROW :]
-        target = work[_PLACE, int(row[TARGET])]
+        target = net.place[int(row[TARGET])]
         if target >= 0 and _counts(genes, r):
-            link, to_gate = links[sizes.links], row[KIND] == TO_IG
+            to_gate = row[KIND] == TO_IG
+            link = net.links[sizes.links]
             link.first = _source_row(int(row[FIRST]), net, reads)
             link.second = _source_row(int(row[SECOND]), net, reads)
-            link.sum, link.weight = target + kept * to_gate, row[WEIGHT]
-            nodes[target].gated |= to_gate
+            link.sum = target + kept * to_gate
+            link.weight = row[WEIGHT]
+            net.nodes[target].gated |= to_gate
             sizes.links += 1
-    inputs: Any = np.int64(sizes.inputs)
+    inputs = sizes.inputs + 0  # a signed number, as the others are
     return n, inputs, 1 + 5 * kept + inputs
 
 
 @kernel
-def update(p: Params, net: Any, inputs: Rows, memory: Rows, outputs: Rows) -> None:
-    sums, links = begin(net, inputs, memory), net[2]
-    for k in range(net[0][0].links):
-        link = links[k]
-        sums[link.sum] = fma(link.weight, memory[link.first] * memory[link.second], sums[link.sum])
-    integrate(p, net, memory, outputs)
+def update(p: Params, net: SparseNet, inputs: Rows, memory: Rows, outputs: Rows) -> None:
+    sizes = net.sizes[0]
+    sums = begin(sizes, net.nodes, inputs, memory)
+    for k in range(sizes.links):
+        link = net.links[k]
+        product = memory[link.first] * memory[link.second]
+        sums[link.sum] = fma(link.weight, product, sums[link.sum])  # Eqs. (2) and (3)
+    integrate(p, sizes, net.nodes, memory, outputs)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from animatgym import checks
-from animatgym.controllers.base import HasSpaces
+from animatgym.controllers.base import Encoding, HasSpaces
 from animatgym.controllers.citrus import mutation, options, sparse
 from animatgym.controllers.citrus.controller import TERMS, CiTRuSController, Link
 from animatgym.controllers.citrus.nodes import LARGEST
@@ -26,6 +27,8 @@ def _name(source: float) -> str:
 
 
 class VariableController(CiTRuSController):
+    """A policy of `VariableCiTRuS`."""
+
     @property
     def links(self) -> tuple[Link, ...]:
         return tuple(
@@ -45,16 +48,19 @@ class VariableCiTRuS(KernelEncoding):
 
     Args:
         env: only its two spaces are read.
-        nodes, links: in a new genome. By default 4 nodes, or two more than the motors, and 4 links
-            for each node.
-        max_nodes, max_links: mutation adds none beyond these.
-        mutation_rate, mutation_width: each parameter's chance of a Gaussian step, and its
-            deviation, where the parameter's range counts as -1..1.
-        node_rate, link_rate: each genome's chance to gain, and also to lose, a node and a link.
+        nodes: in a new genome. By default 4, or two more than the motors.
+        links: in a new genome. By default 4 for each node.
+        max_nodes: mutation adds no node beyond this. By default 100, or twice `nodes`.
+        max_links: likewise. By default 1,000, or twice `links`.
+        mutation_rate: each parameter's chance of a Gaussian step.
+        mutation_width: the deviation of that step, where the parameter's range counts as -1..1.
+        node_rate: each genome's chance to gain a node, and also its chance to lose one.
+        link_rate: the same for a link.
         rewire_rate: each genome's chance that one end of one link moves.
         new_weight: the span of an added link's weight, as a share of `weight_range`.
-        product_share, gate_share: the shares of new links that multiply, and that go to an Ig.
-        ranges: the time step and the spans of the parameters, as in `VariableCiTRuS.ranges`.
+        product_share: the share of new links that multiply two sources.
+        gate_share: the share of new links that go to an Ig.
+        **ranges: as for `CiTRuS`, but with `weight_range` for every link and no `product_range`.
     """
 
     name = "variable-citrus"
@@ -125,15 +131,19 @@ class VariableCiTRuS(KernelEncoding):
         env: HasSpaces,
         *,
         nodes: int | None = None,
-        links: Iterable[Sequence[Any]] = (),
+        links: Iterable[Sequence[object]] = (),
         dt: float = 1.0,
-        **given: Any,
+        **given: ArrayLike,
     ) -> VariableController:
         """A network set by hand, whose genome can go on to evolve.
 
-        A link is (source, source, target, "I" or "Ig", weight), as `Link` describes.
-        `a`, `b`, `c`, `ag`, `bg` and `cg` are one number or one for each node; by default `a` and
-        `bg` are 1, and the others 0.
+        Args:
+            env: only its two spaces are read.
+            nodes: n. By default the length of the first array given, or else the number of motors.
+            links: each is (source, source, target, "I" or "Ig", weight), as `Link` describes.
+            dt: the time that one step takes.
+            **given: `a`, `b`, `c`, `ag`, `bg` and `cg`, each as one number or n. By default `a` and
+                `bg` are 1, and the others 0.
         """
         n = options.count_nodes(nodes, given, env)
         encoding = VariableCiTRuS(env, nodes=n, dt=dt)
@@ -145,17 +155,24 @@ class VariableCiTRuS(KernelEncoding):
 
     @staticmethod
     def from_full(policy: CiTRuSController) -> VariableController:
-        """A fully connected CiTRuS or a CTRNN in the variable form. It acts exactly the same, and
-        its encoding keeps the options that the two forms share."""
+        """The same network in the variable form, which acts exactly the same.
+
+        Args:
+            policy: of `CiTRuS` or `CTRNN`. The result keeps its normalisation, and the options that
+                the two forms share.
+        """
         if not isinstance(policy, CiTRuSController):
             raise ValueError(f"only a CiTRuS or CTRNN policy converts, not {type(policy).__name__}")
-        env, old = policy.encoding, policy.encoding.options
+        env = policy.encoding
         named: dict[str, Any] = {"links": policy.links, **policy.node_parameters}
         converted = VariableCiTRuS.from_parameters(env, **named)
-        shared = {name: old[name] for name in converted.encoding.options if name in old}
-        return VariableCiTRuS(env, **shared).build(converted.genome)
+        shared = {k: env.options[k] for k in converted.encoding.options if k in env.options}
+        encoding: Encoding = VariableCiTRuS(env, **shared)
+        if normalization := env.observations.normalization:
+            encoding = encoding.normalized(**normalization)
+        return cast(VariableController, encoding.build(converted.genome))
 
-    def _row(self, link: Any) -> list[float]:
+    def _row(self, link: object) -> list[float]:
         if not (isinstance(link, Sequence) and len(link) == len(Link._fields)):
             raise ValueError(
                 f"a link is (source, source, target, 'I' or 'Ig', weight), not {link!r}"
@@ -171,7 +188,7 @@ class VariableCiTRuS(KernelEncoding):
             0,
         ]
 
-    def _source(self, name: Any) -> int:
+    def _source(self, name: object) -> int:
         if not (isinstance(name, str) and re.fullmatch(r"1|[zx][0-9]{1,9}", name)):
             raise ValueError(f"a source is 'z0' for a node, 'x0' for an input or '1', not {name!r}")
         if name == "1":

@@ -1,0 +1,70 @@
+"""Genes for a fully connected network whose parameters were set by hand or by training."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from animatgym.controllers.citrus.full import FullController, FullyConnected
+from animatgym.controllers.citrus.nodes import AG, BG, CG, A, B, C
+from animatgym.controllers.citrus.options import node_bounds
+from animatgym.controllers.options import remake
+
+#: A parameter that float32 has rounded no further than this past its range is still inside it.
+ROUNDING = 1 + 1e-6
+
+
+def with_genes(by_hand: FullController, like: FullyConnected) -> FullController:
+    """The same network as a genome in -1..1, which evolution can go on from.
+
+    Args:
+        by_hand: from `from_parameters`. It comes back as it is if no ranges can hold it.
+        like: the encoding to use, with each of its ranges widened as far as is needed.
+    """
+    node_genes = like.nodes * (6 if like.products else 2)
+    table = by_hand.genome[:node_genes].reshape(like.nodes, -1)
+    weights = by_hand.genome[node_genes:].reshape(-1, like.sums)
+    linear = weights[: like.sources]
+    products = weights[like.sources :]
+
+    options = dict(like.options)
+    _widen(options, "weight_range", linear)
+    genes = [
+        _citrus_genes(options, table) if like.products else _ctrnn_genes(options, table),
+        linear / options["weight_range"],
+    ]
+    if like.products:
+        _widen(options, "product_range", products)
+        genes.append(products / options["product_range"])
+    try:
+        encoding = remake(type(like), like, options)
+    except ValueError:  # a range is past its limit, or a subclass does not take it
+        return by_hand
+    return encoding.build(np.concatenate(genes, axis=None))
+
+
+def _widen(options: dict[str, float], name: str, values: np.ndarray) -> None:
+    largest = float(np.abs(values).max())
+    if largest > options[name] * ROUNDING:
+        options[name] = largest
+
+
+def _citrus_genes(options: dict[str, float], table: np.ndarray) -> np.ndarray:
+    _widen(options, "scale_range", table[:, A])
+    _widen(options, "offset_range", table[:, B])
+    _widen(options, "bias_range", table[:, [C, CG]])
+    _widen(options, "max_gated_rate", table[:, AG])
+    _widen(options, "max_base_rate", table[:, BG])
+    bounds = node_bounds(options)
+    return 2 * (table - bounds["low"]) / (bounds["high"] - bounds["low"]) - 1
+
+
+def _ctrnn_genes(options: dict[str, float], table: np.ndarray) -> np.ndarray:
+    c, tau = table.T
+    _widen(options, "bias_range", c)
+    # No gene gives a tau below 1, but only dt / tau matters: count time in a smaller unit.
+    if (shortest := float(tau.min())) * ROUNDING < 1:
+        options["dt"] /= shortest
+        tau = tau / shortest
+    _widen(options, "max_tau", tau)
+    span = np.log(options["max_tau"]) or 1.0
+    return np.column_stack([c / options["bias_range"], 2 * np.log(tau) / span - 1])
