@@ -1,0 +1,139 @@
+"""A policy as a PyTorch module, and back."""
+
+from __future__ import annotations
+
+import copy
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from animatgym import checks
+from animatgym.controllers import Controller
+from animatgym.torch.families import core_of
+from animatgym.torch.spaces import ActionLayer, ObservationLayer
+
+Flags = Tensor | np.ndarray
+
+
+
+class Network(nn.Module):
+    """A policy as a module that can be trained by gradient.
+
+    Args:
+        policy: a CTRNN, CiTRuS, VariableCiTRuS, MLP or GasNet policy. Its parameters are copied.
+        logit_scale: a logit is this times its output. Most outputs lie in -1..1, so it bounds how
+            sure of a choice the network can be.
+        threshold_width: for a GasNet, how far from a threshold its surrogate gradient reaches.
+            With 0 the gradient is the true one, which no threshold passes on.
+
+    Attributes:
+        core: the module that holds the parameters, under the names that they have in the equations.
+        state_size: the number of columns of a state.
+    """
+
+    def __init__(
+        self, policy: Controller, *, logit_scale: float = 5.0, threshold_width: float = 0.25
+    ) -> None:
+        super().__init__()
+        self.core = core_of(policy, checks.real("threshold_width", threshold_width, 0, 1e6))
+        self.state_size = self.core.state_size
+        self.encoding = policy.encoding
+        self.task = policy.task
+        self.notes = copy.deepcopy(policy.notes)
+        self.observations = ObservationLayer(policy.encoding.observations)
+        self.actions = ActionLayer(
+            policy.encoding.actions, checks.real("logit_scale", logit_scale, 1e-6, 1e6)
+        )
+
+    def forward(
+        self, observations: object, state: Tensor | None = None, starts: Flags | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """One step of a batch of episodes.
+
+        Args:
+            observations: a batch as a vector env gives it, or a tensor. A tensor has the shape
+                (episodes, *shape) for a Box, and is flattened for any other space.
+            state: what the last step returned, or None at the start.
+            starts: (episodes,), true where a new episode starts with this observation.
+
+        Returns:
+            The actions and the next state. For a Box of floats the actions are those of `act`, with
+            the shape (episodes, *shape). For other spaces see `ActionLayer`.
+        """
+        inputs = self.observations(observations, self.core.reads)
+        state = self._checked(state, inputs)
+        if starts is not None:
+            state = state.masked_fill(_flags(starts, inputs).unsqueeze(1), 0)
+        outputs, state = self.core.step(self.core.shared(), inputs, state)
+        return self.actions(outputs), state
+
+    def unroll(
+        self,
+        observations: Tensor | np.ndarray,
+        state: Tensor | None = None,
+        starts: Flags | None = None,
+        *,
+        clip: bool = True,
+    ) -> tuple[Tensor, Tensor]:
+        """Many steps, whose observations are all known. It is quicker than a call for each.
+
+        Args:
+            observations: (steps, episodes, ...), where each step is a tensor as `forward` takes it.
+            state: the state before the first step, or None.
+            starts: (steps, episodes), true where a new episode starts.
+            clip: False leaves Box actions unclipped, as the mean of a distribution should be.
+
+        Returns:
+            The actions (steps, episodes, ...), and the state after the last step.
+        """
+        inputs = self.observations.sequence(observations, self.core.reads)
+        state = self._checked(state, inputs[0])
+        resets = None if starts is None else _flags(starts, inputs).unsqueeze(2)
+        shared = self.core.shared()
+        steps = []
+        for t, step_inputs in enumerate(inputs.unbind()):
+            if resets is not None:
+                state = state.masked_fill(resets[t], 0)
+            outputs, state = self.core.step(shared, step_inputs, state)
+            steps.append(outputs)
+        return self.actions(torch.stack(steps), clip), state
+
+    def env_actions(self, actions: Tensor) -> object:
+        """What `act` would give, for a vector env to take.
+
+        Args:
+            actions: what one step returned.
+        """
+        return self.actions.for_env(actions)
+
+    def policy(self) -> Controller:
+        """An ordinary policy that acts as the network does now, with the task, the notes and the
+        normalisation of the one that it was made from."""
+        for name, values in self.core.named_parameters():
+            if not values.isfinite().all():
+                raise ValueError(f"{name} holds NaN or infinity: training has diverged")
+        policy: Controller = self.core.policy()
+        if normalization := self.encoding.observations.normalization:
+            policy = policy.encoding.normalized(**normalization).build(policy.genome)
+        policy.task = self.task
+        policy.notes = copy.deepcopy(self.notes)
+        return policy
+
+    def _checked(self, state: Tensor | None, inputs: Tensor) -> Tensor:
+        shape = inputs.shape[0], self.state_size
+        if state is None:
+            return inputs.new_zeros(shape)
+        if not isinstance(state, Tensor) or state.shape != shape:
+            found = tuple(state.shape) if isinstance(state, Tensor) else type(state).__name__
+            raise ValueError(f"the state must be None or a tensor of shape {shape}, not {found}")
+        return state
+
+
+def _flags(starts: Flags, inputs: Tensor) -> Tensor:
+    flags = torch.as_tensor(starts, device=inputs.device)
+    if flags.shape != inputs.shape[:-1]:
+        raise ValueError(
+            f"starts must have the shape {tuple(inputs.shape[:-1])}, not {tuple(flags.shape)}"
+        )
+    return flags.bool()
