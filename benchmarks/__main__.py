@@ -1,13 +1,23 @@
 """`python -m benchmarks [NAME ...]` times every interface, and writes benchmarks/speed/NAME.md.
 
-Run it on a quiet machine with two cores or more. It needs the extra `bench`.
+Run it on a quiet machine with two cores or more. It needs the extras `bench` and `torch`.
 """
 
 import subprocess
 import sys
 from pathlib import Path
 
-NAMES = "evaluate", "citrus", "interfaces", "populations", "evolution", "bib", "show", "suite"
+NAMES = (
+    "evaluate",
+    "citrus",
+    "interfaces",
+    "populations",
+    "evolution",
+    "bib",
+    "show",
+    "suite",
+    "gradients",
+)
 
 if __name__ == "__main__":
     folder = Path(__file__).parent / "speed"

@@ -9,7 +9,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
-from animatgym.controllers.gasnet import Changes, ExplicitGasNet, GasNetController, Variant, equations
+from animatgym.controllers.gasnet import (
+    Changes,
+    ExplicitGasNet,
+    GasNetController,
+    Variant,
+    equations,
+)
 from animatgym.controllers.gasnet.layout import EFFECTS, NEVER, WHEN_ACTIVE, names
 from animatgym.controllers.gasnet.parts import OWN_PARAMETERS
 from animatgym.torch.core import Core, array, floats, indices, parameter, reflected
@@ -167,7 +173,7 @@ class GasNetCore(Core[Shared]):
         # Both outcomes, since the clip of T at 0 would hide from the gradient what emitting does.
         idle = kernels.course(course, torch.zeros_like(course), shared.rate)
         active = kernels.course(course, torch.ones_like(course), shared.rate)
-        course = torch.lerp(idle, active, emitting)
+        course = emitting * active + (1 - emitting) * idle
 
         motors = output[:, : self.motors]
         if self.paired:

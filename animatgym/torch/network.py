@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -13,8 +14,7 @@ from animatgym.controllers import Controller
 from animatgym.torch.families import core_of
 from animatgym.torch.spaces import ActionLayer, ObservationLayer
 
-Flags = Tensor | np.ndarray
-
+Flags: TypeAlias = Tensor | np.ndarray
 
 
 class Network(nn.Module):

@@ -6,6 +6,7 @@ import functools
 import math
 from collections.abc import Callable, Mapping
 from types import FunctionType
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -14,8 +15,8 @@ from torch import Tensor
 from animatgym import lanes
 from animatgym.lanes.rebinding import Rebinding
 
-Value = Tensor | float
-Function = Callable[..., object]
+Value: TypeAlias = Tensor | float
+Function = Callable[..., Any]
 
 
 def _tensors(*values: Value) -> list[Tensor]:
@@ -50,6 +51,10 @@ def cast(x: Value, dtype: type) -> Tensor:
     return x.bool() if dtype is np.bool_ else x.long()
 
 
+def exp(x: Tensor) -> Tensor:
+    return torch.exp(x.clamp(-83, 83))
+
+
 def exp2(x: Tensor) -> Tensor:
     return torch.exp2(x.clamp(-120, 120))
 
@@ -71,39 +76,48 @@ def maximum(*values: Value) -> Tensor:
     return functools.reduce(torch.maximum, _tensors(*values))
 
 
-PRIMITIVES: dict[Function, Function] = {
-    lanes.cast: cast,
-    lanes.clip: clip,
-    lanes.copysign: _on_numbers_too(torch.copysign),
-    lanes.cos_sin: _on_numbers_too(cos_sin),
-    lanes.exp2: _on_numbers_too(exp2),
-    lanes.floor: _on_numbers_too(torch.floor),
-    lanes.fma: fma,
-    lanes.log2: _on_numbers_too(log2),
-    lanes.maximum: maximum,
-    lanes.minimum: minimum,
-    lanes.rint: _on_numbers_too(torch.round),
-    lanes.sqrt: _on_numbers_too(torch.sqrt),
-    lanes.tanh: _on_numbers_too(torch.tanh),
-    lanes.where: torch.where,
+#: Each stand-in, with every spelling of it that works on lanes.
+_SPELLINGS: dict[Function, list[object]] = {
+    cast: [lanes.cast],
+    clip: [lanes.clip, np.clip],
+    fma: [lanes.fma],
+    maximum: [lanes.maximum, max, np.maximum],
+    minimum: [lanes.minimum, min, np.minimum],
+    torch.where: [lanes.where, np.where],
+    _on_numbers_too(cos_sin): [lanes.cos_sin],
+    _on_numbers_too(exp): [lanes.exp, math.exp, np.exp],
+    _on_numbers_too(exp2): [lanes.exp2, math.exp2, np.exp2],
+    _on_numbers_too(log2): [lanes.log2, math.log2, np.log2],
+    _on_numbers_too(torch.abs): [math.fabs, np.abs, np.fabs],
+    _on_numbers_too(torch.atan2): [lanes.atan2, math.atan2, np.arctan2],
+    _on_numbers_too(torch.ceil): [math.ceil, np.ceil],
+    _on_numbers_too(torch.copysign): [lanes.copysign, math.copysign, np.copysign],
+    _on_numbers_too(torch.cos): [lanes.cos, math.cos, np.cos],
+    _on_numbers_too(torch.floor): [lanes.floor, math.floor, np.floor],
+    _on_numbers_too(torch.hypot): [lanes.hypot, math.hypot, np.hypot],
+    _on_numbers_too(torch.log): [lanes.log, math.log, np.log],
+    _on_numbers_too(torch.pow): [math.pow, np.power],
+    _on_numbers_too(torch.round): [lanes.rint, round, np.rint],
+    _on_numbers_too(torch.sin): [lanes.sin, math.sin, np.sin],
+    _on_numbers_too(torch.sqrt): [lanes.sqrt, math.sqrt, np.sqrt],
+    _on_numbers_too(torch.tanh): [lanes.tanh, math.tanh, np.tanh],
 }
+PRIMITIVES = {old: new for new, spellings in _SPELLINGS.items() for old in spellings}
 
 
-def _with_builtins(function: FunctionType) -> FunctionType:
-    # Or torch.compile would look for its globals in the module of the original.
+def _without_module(function: FunctionType) -> FunctionType:
+    """Or torch.compile would look for its globals in the module of the original."""
     function.__globals__.pop("__name__", None)
-    function.__globals__.setdefault("min", minimum)
-    function.__globals__.setdefault("max", maximum)
     return function
 
 
-def rebinding(others: Mapping[Function, Function]) -> Rebinding:
+def rebinding(others: Mapping[object, Function]) -> Rebinding:
     """What copies a kernel so that it takes and returns tensors.
 
     Args:
         others: kernels to replace as well, each with its stand-in.
     """
-    return Rebinding({**PRIMITIVES, **others}, _with_builtins)
+    return Rebinding({**PRIMITIVES, **others}, _without_module)
 
 
 def surrogate(width: float) -> Function:

@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.figure import FigureBase
+from numpy.typing import ArrayLike
 
 from animatgym.controllers.citrus import CiTRuSController, Link
 from animatgym.views import graphs, traces
@@ -41,7 +42,9 @@ def _sources(link: Link) -> list[str]:
 def _strongest(links: dict[str, list[Link]], nodes: int) -> tuple[list[Link], list[str]]:
     """The links of each term that fit in its graph, and the graphs' nodes and then inputs."""
     best = [heapq.nlargest(MAX_LINES, some, lambda x: abs(x.weight)) for some in links.values()]
-    chosen, vertices, lines = [], {"z0"}, dict.fromkeys(links, 0)
+    chosen = []
+    vertices = {"z0"}
+    lines = dict.fromkeys(links, 0)
     for link in filter(None, itertools.chain(*itertools.zip_longest(*best))):
         wider = vertices | {*_sources(link), f"z{link.target}"}
         lines[link.term] += 2 * len(_sources(link)) - 1
@@ -53,16 +56,18 @@ def _strongest(links: dict[str, list[Link]], nodes: int) -> tuple[list[Link], li
     return chosen, sorted(vertices, key=lambda name: (-ord(name[0]), int(name[1:] or 0)))
 
 
-def _crowding(points: Any, room: float) -> np.ndarray:
+def _crowding(points: ArrayLike, room: float) -> np.ndarray:
     """For each of `_SPOTS`, how far these points reach into the room round it."""
-    return (room - np.linalg.norm(_SPOTS[:, None] - points, axis=2)).clip(0).sum(axis=1)
+    return (room - np.linalg.norm(_SPOTS[:, None] - np.asarray(points), axis=2)).clip(0).sum(axis=1)
 
 
 def _links(ax: Axes, chosen: list[Link], at: dict[str, np.ndarray]) -> None:
-    taken, repeats = list(at.values()), Counter[tuple[str, int]]()
+    taken = list(at.values())
+    repeats = Counter[tuple[str, int]]()
     lines = [np.empty((0, 2))]  # points along the arrows so far
     for link in sorted(chosen, key=lambda link: len(_sources(link))):
-        sources, target = [at[name] for name in _sources(link)], at[f"z{link.target}"]
+        sources = [at[name] for name in _sources(link)]
+        target = at[f"z{link.target}"]
         strength = link.weight / abs(chosen[0].weight)
         if len(sources) == 1:
             pair = _sources(link)[0], link.target
@@ -105,9 +110,11 @@ def _graphs(part: FigureBase, policy: CiTRuSController, shaded: bool) -> Callabl
     chosen, vertices = _strongest(links, policy.nodes)
     at = dict(zip(vertices, graphs.ring(len(vertices)), strict=True))
     numbers = [int(name[1:]) for name in vertices if name[0] == "z"]
-    places, shades = graphs.ring(len(vertices))[: len(numbers)], []
+    places = graphs.ring(len(vertices))[: len(numbers)]
+    shades = []
     for ax, term in zip(axes, links, strict=True):
-        drawn, total = [link for link in chosen if link.term == term], len(links[term])
+        drawn = [link for link in chosen if link.term == term]
+        total = len(links[term])
         _links(ax, drawn, at)
         _vertices(ax, at, policy.encoding.actions.size)
         shades.append(ax.scatter(*places.T, (2 * RADIUS) ** 2, "none", ec=INK, lw=0.8, zorder=2.5))
@@ -128,7 +135,8 @@ def _graphs(part: FigureBase, policy: CiTRuSController, shaded: bool) -> Callabl
         meaning = "high y + c" + (" (left),\nor high g (right)" if "Ig" in links else "")
         keys.append(key(meaning, marker="o", mfc=to_rgba(SKY, 0.5), ms=8, mew=0.8))
     legend(axes[-1], keys)
-    p, labels = policy.node_parameters, Overlay(text for ax in axes for text in ax.texts)
+    p = policy.node_parameters
+    labels = Overlay(text for ax in axes for text in ax.texts)
 
     def update(y: np.ndarray, g: np.ndarray) -> list[Any]:
         levels = (1 + np.tanh((y + p["c"]) / 2)) / 2, g / (p["ag"] + p["bg"]).clip(1e-9)
@@ -149,9 +157,11 @@ def _running(part: FigureBase, episode: Episode) -> Update:
 
 
 def _traces(part: FigureBase, episode: Episode) -> Update:
-    policy, values = episode.policy, np.array(episode.brain)[:, :, :MAX_TRACES]
+    policy = episode.policy
+    values = np.array(episode.brain)[:, :, :MAX_TRACES]
     values[0, 1] = np.nan  # there is no g before the first step
-    motors, shown = policy.encoding.actions.size, values.shape[2]
+    motors = policy.encoding.actions.size
+    shown = values.shape[2]
     names = [f"{'motor ' * (i < motors)}{i}" for i in range(shown)]
     cursors = []
     for k, (ax, title) in enumerate(zip(part.subplots(1, 2), ("State y", "Rate g"), strict=True)):

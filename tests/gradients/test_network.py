@@ -1,6 +1,7 @@
 """A Network acts as its policy does, has true gradients, and gives a policy back."""
 
 import copy
+import math
 import pickle
 
 import numpy as np
@@ -93,7 +94,7 @@ def test_each_variant_acts_as_its_policy_before_and_after_a_change(variant, moto
 
 @kernel
 def leaky(node, total, gas, previous):
-    share = where(gas.a > 0.5, 1.0, 0.5 + gas.a)
+    share = where(gas.a > 0.5, 1.0, min(0.5 * math.exp(gas.a**2), 0.9))
     return previous + share * (tanh(total * (node.gain + gas.gain) + node.bias) - previous)
 
 
@@ -117,6 +118,7 @@ def test_a_users_variant():
     assert_acts_as(net, policy)
     shake(net, 0.1)
     assert_acts_as(copy.deepcopy(net), net.policy())
+    assert_acts_as(torch.compile(net, fullgraph=True, backend="eager"), net.policy(), steps=1)
 
     variant = Variant("branching", modulation=Modulation(branching))
     with pytest.raises(ValueError, match="variant branching cannot run on tensors"):
@@ -243,7 +245,9 @@ def test_other_spaces(actions):
     result, _ = net(batch)
     batched = vector.utils.batch_space(actions, 16)
     expected = spaces.flatten(batched, policy.act(batch))
-    np.testing.assert_allclose(spaces.flatten(batched, net.env_actions(result)), expected, atol=1e-5)
+    np.testing.assert_allclose(
+        spaces.flatten(batched, net.env_actions(result)), expected, atol=1e-5
+    )
     if isinstance(actions, spaces.Discrete):
         assert (result.argmax(1).numpy() + 1 == policy.act(batch)).all()
         torch.testing.assert_close(Network(policy, logit_scale=10)(batch)[0], 2 * result)
@@ -251,7 +255,9 @@ def test_other_spaces(actions):
 
 def test_an_image():
     policy = ag.load("gantry-gasnet")
-    images = np.random.default_rng(0).integers(0, 256, (3, *policy.encoding.observation_space.shape))
+    images = np.random.default_rng(0).integers(
+        0, 256, (3, *policy.encoding.observation_space.shape)
+    )
     actions, _ = Network(policy)(torch.tensor(images, dtype=torch.uint8))
     np.testing.assert_allclose(actions.detach(), policy.act(images.astype(np.uint8)), atol=1e-5)
 

@@ -75,7 +75,9 @@ def _copy_row(source: np.ndarray, r: int, target: np.ndarray, to: int) -> None:
 
 
 @kernel
-def _perturb(p: Params, stream: np.ndarray, genes: np.ndarray, n: int, rows: int, strength: float) -> None:
+def _perturb(
+    p: Params, stream: np.ndarray, genes: np.ndarray, n: int, rows: int, strength: float
+) -> None:
     """Each parameter takes a Gaussian step with a chance of `mutation_rate`; at least one does."""
     count = rows + 5 * n
     g = random_gap(stream, p.mutation_rate)
@@ -110,7 +112,9 @@ def _rewire(p: Params, stream: np.ndarray, row: np.ndarray, n: int) -> None:
 
 
 @kernel
-def mutate(p: Params, stream: np.ndarray, parent: np.ndarray, child: np.ndarray, strength: float) -> int:
+def mutate(
+    p: Params, stream: np.ndarray, parent: np.ndarray, child: np.ndarray, strength: float
+) -> int:
     """`strength` multiplies the size of each step, and the chance of each change of topology."""
     before = count_nodes(parent)
     length = len(parent) // ROW
