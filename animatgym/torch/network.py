@@ -59,7 +59,8 @@ class Network(nn.Module):
 
         Returns:
             The actions and the next state. For a Box of floats the actions are those of `act`, with
-            the shape (episodes, *shape). For other spaces see `ActionLayer`.
+            the shape (episodes, *shape). Other spaces give (episodes, outputs), with a logit for
+            each choice or bit.
         """
         inputs = self.observations(observations, self.core.reads)
         state = self._checked(state, inputs)

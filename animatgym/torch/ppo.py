@@ -92,6 +92,13 @@ class NetworkPolicy(RecurrentActorCriticPolicy):
         )
         if self.features_dim != start.encoding.observations.size:
             raise ValueError("Stable-Baselines3 does not flatten these observations: flatten them")
+        self._settings = {
+            "start": start,
+            "logit_scale": logit_scale,
+            "lstm_hidden_size": lstm_hidden_size,
+            "net_arch": net_arch,
+            **options,
+        }
         self.lstm_actor = _Actor(network, hidden_size)
         self.action_net = nn.Identity()
         self.optimizer = self.optimizer_class(
@@ -106,6 +113,12 @@ class NetworkPolicy(RecurrentActorCriticPolicy):
     def export(self) -> Controller:
         """The actor as an ordinary policy, which acts as `predict(..., deterministic=True)`."""
         return self.network.policy()
+
+    def _get_constructor_parameters(self) -> dict[str, object]:
+        """What `save` keeps for `load`."""
+        inherited = super()._get_constructor_parameters()
+        given = "observation_space", "action_space", "lr_schedule"
+        return {name: inherited[name] for name in given} | self._settings
 
     @staticmethod
     def _process_sequence(

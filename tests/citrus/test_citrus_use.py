@@ -157,6 +157,12 @@ def test_a_spoilt_variable_genome_never_reaches_a_kernel(row, column, value, rng
         ag.evaluate(MAZE, encoding, [good, bad])
 
 
+def test_the_variable_form_keeps_the_normalisation(spaces, rng):
+    encoding = CTRNN(spaces(2)).normalized([1, -1], [2, 3])
+    full = encoding.build(encoding.sample(rng))
+    assert VariableCiTRuS.from_full(full).act([0.5, 2]) == full.act([0.5, 2])
+
+
 def test_a_full_network_set_by_hand_evolves_only_in_the_variable_form(spaces, rng):
     policy = CTRNN.from_parameters(spaces(3), w=2)
     with pytest.raises(ValueError, match="from_full"):

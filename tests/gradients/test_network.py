@@ -177,6 +177,13 @@ def test_a_time_constant_below_every_gene():
     assert net.policy().encoding.name == "ctrnn"
 
 
+def test_networks_with_no_inputs_or_no_links():
+    for encoding in (CTRNN(ENV, inputs=[]), CiTRuS(ENV, inputs=[]), VariableCiTRuS(ENV, links=0)):
+        net = Network(sample(encoding))
+        assert_acts_as(net, sample(encoding), steps=2)
+        assert_acts_as(net, net.policy(), steps=2)
+
+
 def test_a_latch_that_was_set_by_hand_holds_exactly():
     env = Spaces(spaces.Box(0, 1, (1,)), spaces.Box(-1, 1, (1,)))
     net = Network(CiTRuS.from_parameters(env, w=[[0, 2]], wg=[[0, 60]], ag=10, bg=0, cg=-30))

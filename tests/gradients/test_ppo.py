@@ -48,6 +48,8 @@ def test_the_trained_actor_exports_saves_and_loads(case, tmp_path):
     model.policy.export().save(tmp_path / "actor.json")
     policy = ag.load(tmp_path / "actor.json")
     assert (policy.genome != before).any()
+    model.policy.save(tmp_path / "alone")
+    assert (NetworkPolicy.load(tmp_path / "alone").export().genome == policy.genome).all()
 
     observation, _ = env.reset(seed=0)
     state = None
