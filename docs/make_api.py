@@ -37,16 +37,22 @@ def public(module):
             continue
         listed = hasattr(module, "__all__")
         is_env = module.__name__.startswith("animatgym.envs.")
-        if listed or (thing.__module__ == module.__name__ and (inspect.isclass(thing) or not is_env)):
+        if listed or (
+            thing.__module__ == module.__name__ and (inspect.isclass(thing) or not is_env)
+        ):
             yield name, thing
 
 
 def parameters(thing):
     """Those that a caller gives. A record's fields are read and not given."""
-    if inspect.isclass(thing) and (issubclass(thing, tuple | Exception) or "__init__" not in vars(thing)):
+    if inspect.isclass(thing) and (
+        issubclass(thing, tuple | Exception) or "__init__" not in vars(thing)
+    ):
         return []
     found = inspect.signature(thing.__init__ if inspect.isclass(thing) else thing).parameters
-    return [p for p in found.values() if p.name not in ("self", "cls", "typing") and p.name[0] != "_"]
+    return [
+        p for p in found.values() if p.name not in ("self", "cls", "typing") and p.name[0] != "_"
+    ]
 
 
 def methods(kind):
@@ -59,7 +65,9 @@ def methods(kind):
 def signature(thing):
     def text(p):
         stars = {p.VAR_POSITIONAL: "*", p.VAR_KEYWORD: "**"}.get(p.kind, "")
-        default = "" if p.default is p.empty else f"={getattr(p.default, '__name__', repr(p.default))}"
+        default = (
+            "" if p.default is p.empty else f"={getattr(p.default, '__name__', repr(p.default))}"
+        )
         return stars + p.name + (default if len(default) < 30 and "<" not in default else "=...")
 
     words = []
@@ -86,7 +94,9 @@ def entries():
             if not any(thing is other for other in seen):
                 seen.append(thing)
                 yield module, name, thing, False
-                for method, function, is_property in methods(thing) if inspect.isclass(thing) else ():
+                for method, function, is_property in (
+                    methods(thing) if inspect.isclass(thing) else ()
+                ):
                     yield module, f"{name}.{method}", function, is_property
 
 
