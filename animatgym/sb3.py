@@ -37,7 +37,10 @@ def make_vec_env(
 ) -> VecEnv:
     """SB3's `make_vec_env`, on the native vector env wherever that skips none of your code.
 
-    Any other keywords are options of the env, like those in `env_kwargs`.
+    Args:
+        env_id, n_envs, seed, start_index, monitor_dir, monitor_kwargs: as in SB3.
+        wrapper_class, wrapper_kwargs, vec_env_cls, vec_env_kwargs: as in SB3.
+        env_kwargs, options: keywords for the env.
     """
     env_kwargs = dict(**env_kwargs or {}, **options)
     monitor_kwargs = monitor_kwargs or {}
@@ -129,7 +132,7 @@ class _Monitors(VecMonitor):
 
 
 class VecEnvAdapter(VecEnv):
-    """A native vector env in the SameStep autoreset mode, which gives what DummyVecEnv would."""
+    """Gives what DummyVecEnv would, from `envs`, a native vector env in SameStep autoreset mode."""
 
     def __init__(self, envs: Any) -> None:
         if envs.metadata.get("autoreset_mode") is not AutoresetMode.SAME_STEP:

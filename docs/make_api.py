@@ -4,6 +4,9 @@ import importlib
 import inspect
 import re
 from pathlib import Path
+from typing import Protocol
+
+from animatgym.lanes.primitive import Primitive
 
 MODULES = [
     "animatgym",
@@ -21,6 +24,7 @@ MODULES = [
     "animatgym.lanes",
     "animatgym.testing",
     "animatgym.sb3",
+    "animatgym.torch",
 ]
 HEAD = """# API reference
 
@@ -32,8 +36,9 @@ def public(module):
     """The module's `__all__`; or, for a single file, its own classes and documented functions."""
     for name in getattr(module, "__all__", vars(module)):
         thing = getattr(module, name)
-        thing = getattr(thing, "py_func", getattr(thing, "_defn", thing))  # a kernel's function
-        if name.startswith("_") or not (inspect.isclass(thing) or inspect.isfunction(thing)):
+        thing = getattr(thing, "py_func", thing)  # a kernel's function
+        is_function = inspect.isfunction(thing) or isinstance(thing, Primitive)
+        if name.startswith("_") or not (inspect.isclass(thing) or is_function):
             continue
         listed = hasattr(module, "__all__")
         is_env = module.__name__.startswith("animatgym.envs.")
@@ -46,7 +51,9 @@ def public(module):
 def parameters(thing):
     """Those that a caller gives. A record's fields are read and not given."""
     if inspect.isclass(thing) and (
-        issubclass(thing, tuple | Exception) or "__init__" not in vars(thing)
+        issubclass(thing, tuple | Exception)
+        or "__init__" not in vars(thing)
+        or Protocol in thing.__bases__
     ):
         return []
     found = inspect.signature(thing.__init__ if inspect.isclass(thing) else thing).parameters

@@ -7,8 +7,8 @@ import functools
 import inspect
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -23,14 +23,16 @@ from animatgym.controllers.spaces.parts import Unbatched, at, nested, parts, sta
 from animatgym.overrides import overrides
 
 Genome = Any
+Normalization = Mapping[str, ArrayLike]
 T = TypeVar("T")
+E = TypeVar("E", bound="Encoding")
 
 #: The memory that one population may take.
 POPULATION_BYTES = 2**28
 
 
 class Trials(NamedTuple):
-    """What happened when each of n genomes met each of m seeds."""
+    """The results of running each of n genomes on each of m trial seeds."""
 
     returns: np.ndarray  # (n, m) float64
     successes: np.ndarray  # (n, m) bool: info["is_success"] at the last step
@@ -43,6 +45,9 @@ class Encoding(Configured):
 
     Its `options` are the keywords that a subclass passes on to this constructor, and every other
     argument of the subclass's own. They must be JSON data, since a policy is loaded from them.
+
+    Args:
+        env: anything with an `observation_space` and an `action_space`; only those are read.
     """
 
     #: What the command line and stored policies call this encoding; by default, its class name.
@@ -82,11 +87,11 @@ class Encoding(Configured):
 
     @abstractmethod
     def sample(self, rng: np.random.Generator) -> Genome:
-        """A new random genome."""
+        """A new random genome, drawn from `rng` alone."""
 
     @abstractmethod
     def mutate(self, genome: Genome, rng: np.random.Generator) -> Genome:
-        """A mutated copy; `genome` stays as it is."""
+        """A mutated copy of `genome`, which stays as it is. Draw from `rng` alone."""
 
     @abstractmethod
     def build(self, genome: Genome) -> Controller:
@@ -97,7 +102,7 @@ class Encoding(Configured):
 
         This default runs a controller for each row in turn. Override it to compute all rows at
         once. A row's actions must depend on no other row, and equal those of `build`. A genome
-        that meets several trials comes that many times in a row, as the same object.
+        that runs several trials comes that many times in a row, as the same object.
         """
         return Separate(self, genomes)
 
@@ -128,8 +133,14 @@ class Encoding(Configured):
     def offspring(
         self, parents: Sequence[Genome], rng: np.random.Generator, strengths: np.ndarray
     ) -> list[Genome]:
-        """One child of each parent. A strength of 1 is `mutate`; an encoding that has smaller and
-        larger mutations makes them for strengths below and above 1."""
+        """One child of each parent.
+
+        Args:
+            parents: genomes, which stay as they are.
+            rng: the source of all randomness.
+            strengths: one for each parent. At 1, the child is what `mutate` gives. An encoding may
+                make smaller and larger mutations below and above 1.
+        """
         return [self.mutate(parent, rng) for parent in parents]
 
     def to_data(self, genome: Genome) -> Any:
@@ -137,7 +148,7 @@ class Encoding(Configured):
         return np.asarray(genome).tolist()
 
     def from_data(self, data: object) -> Genome:
-        """The inverse of `to_data`."""
+        """The genome from the `data` that `to_data` gave."""
         return np.asarray(data)
 
     def is_plain(self, genome: object) -> bool:
@@ -173,6 +184,15 @@ class ScalingEncoding(Encoding):
         return _with_statistics(self, mean, std)
 
 
+def normalized_as(encoding: E, normalization: Normalization | None) -> E:
+    """With the `observations.normalization` of another encoding, if that has one."""
+    if normalization is None:
+        return encoding
+    if not (isinstance(normalization, Mapping) and {*normalization} == {"mean", "std"}):
+        raise ValueError("normalization must be a dict with `mean` and `std`")
+    return cast(E, encoding.normalized(**normalization))
+
+
 def _with_statistics(encoding: Encoding, mean: ArrayLike, std: ArrayLike) -> Encoding:
     twin = copy.copy(encoding)
     vars(twin)["observations"] = Observations(encoding.observation_space, mean, std)
@@ -180,7 +200,12 @@ def _with_statistics(encoding: Encoding, mean: ArrayLike, std: ArrayLike) -> Enc
 
 
 class Controller(ABC):
-    """A policy with a memory: `reset` at the start of an episode, then `act` at each step."""
+    """A policy with a memory: `reset` at the start of an episode, then `act` at each step.
+
+    Args:
+        encoding: the encoding that built it.
+        genome: what it was built from, and what `save` stores.
+    """
 
     #: The number of nodes or neurons, which a task's fitness may penalise.
     #: In a population, an array with that of each row.
@@ -206,8 +231,10 @@ class Controller(ABC):
         """
 
     def replicated(self, count: int) -> Controller | None:
-        """A new population whose rows each act exactly as this policy would, if it can give one.
-        `animatgym.score` then runs that many trials at once."""
+        """A new population of `count` rows that each act exactly as this policy would, or None.
+
+        `animatgym.score` then runs that many trials at once.
+        """
         return None
 
     def predict(
@@ -217,8 +244,14 @@ class Controller(ABC):
         episode_start: np.ndarray | None = None,
         deterministic: bool = True,
     ) -> tuple[Any, Any]:
-        """Stable-Baselines3's interface. Pass the state that comes back to the next call: as for
-        its recurrent policies, a state of None is an empty memory."""
+        """Stable-Baselines3's interface. It returns the action and the next state.
+
+        Args:
+            observation: one, or a batch.
+            state: what the last call returned. None is an empty memory.
+            episode_start: a bool for each row of a batch: whether to empty its memory first.
+            deterministic: has no effect, since a controller draws no random numbers.
+        """
         if state is None:
             state = copy.deepcopy(self)
             state.reset()
@@ -227,7 +260,7 @@ class Controller(ABC):
         return state.act(observation), state
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the policy as JSON, atomically. `animatgym.load` reads it."""
+        """Write the policy to `path` as JSON, atomically. `animatgym.load` reads it."""
         files.write(path, "policy", self.to_data())
 
     def to_data(self) -> dict[str, Any]:
@@ -248,7 +281,12 @@ class Controller(ABC):
 
 
 class Population(Controller):
-    """A base for what `build_many` gives. Its `genome` is the tuple of the genomes."""
+    """A base for what `build_many` gives. Its `genome` is the tuple of the genomes.
+
+    Args:
+        encoding: the encoding that built it.
+        genomes: one for each row.
+    """
 
     def __init__(self, encoding: Encoding, genomes: Sequence[Genome]) -> None:
         super().__init__(encoding, tuple(genomes))
@@ -262,7 +300,7 @@ class Population(Controller):
         return np.ones(len(self.genome), bool)
 
     def rows(self, observations: Any) -> np.ndarray:
-        """A batch as a flat, unscaled observation for each genome."""
+        """A batch of `observations` as one flat, unscaled row for each genome."""
         rows, batch = self.encoding.observations.rows(observations)
         if not batch or len(rows) != len(self.genome):
             got = len(rows) if batch else "a single one"
@@ -272,7 +310,7 @@ class Population(Controller):
         return rows
 
     def chosen(self, mask: np.ndarray | None) -> np.ndarray:
-        """What `reset` was given, as a bool for each row."""
+        """The `mask` that `reset` was given, as a bool for each row."""
         return checks.mask(np.ones(len(self.genome)) if mask is None else mask, len(self.genome))
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from animatgym import checks
-from animatgym.controllers.base import HasSpaces
+from animatgym.controllers.base import HasSpaces, normalized_as
 from animatgym.controllers.flat import FlatEncoding, flat_brain
 from animatgym.controllers.kernels import KernelController
 from animatgym.controllers.options import remake
@@ -152,8 +152,7 @@ class MLP(FlatEncoding):
         encoding = self
         if largest > self.options["weight_range"] * (1 + 1e-6):  # more than float32's rounding
             encoding = remake(type(self), self, self.options | {"weight_range": largest})
-            if normalization := self.observations.normalization:
-                encoding = encoding.normalized(**normalization)  # type: ignore[assignment]
+            encoding = normalized_as(encoding, self.observations.normalization)
         return encoding.build(scaled / encoding.options["weight_range"])
 
     def _shapes(self) -> list[tuple[int, int]]:

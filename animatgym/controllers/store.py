@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from animatgym import checks, files
-from animatgym.controllers.base import Controller, Encoding, Genome
+from animatgym.controllers.base import Controller, Encoding, Genome, normalized_as
 from animatgym.controllers.options import remake
 from animatgym.controllers.spaces import Spaces
 from animatgym.controllers.spaces import data as space_data
@@ -30,8 +30,7 @@ def from_data(data: dict[str, Any]) -> Controller:
         raise ValueError("its task must be a name, and its notes a mapping")
     env = Spaces(*(space_data.from_data(data[field]) for field in Spaces._fields))
     encoding = remake(Encoding.known[name], env, data["options"])
-    if data["normalization"] is not None:
-        encoding = encoding.normalized(**data["normalization"])
+    encoding = normalized_as(encoding, data["normalization"])
     genome = encoding.from_data(data["genome"])
     if data["dtype"] is not None and genome.dtype.kind == "f":  # JSON has one kind of float
         genome = genome.astype(data["dtype"], casting="same_kind")
@@ -84,7 +83,7 @@ def shipped() -> list[str]:
 
 
 def load(path: files.StrPath) -> Controller:
-    """The policy that `Controller.save` wrote, or one of `shipped()` by name."""
+    """The policy that `Controller.save` wrote to `path`, or one of `shipped()` by name."""
     if not Path(path).is_file():
         path = checks.spelt(path, shipped())
         if Path(path).is_dir() and path not in shipped():

@@ -306,7 +306,9 @@ class KernelEnv(gym.Env):
         raise ValueError(f"{type(self).__name__}.reset takes no options, but got {list(options)}")
 
     def boxed_params(self, options: dict[str, Any] | None = None) -> np.ndarray:
-        """An episode's parameters as an array of one, which numba takes in far less time."""
+        """The parameters of an episode that is reset with `options`, as an array of one, which
+        numba takes in far less time than a record.
+        """
         return np.array([self.reset_params(options)]) if options else self._default
 
     @property
@@ -380,8 +382,9 @@ class KernelEnv(gym.Env):
         return None if self._np_random_seed is None else np.random.default_rng(self._np_random_seed)
 
     def resume(self, params: np.ndarray | None, words: np.ndarray, seed: int) -> None:
-        """Take up an episode from its boxed parameters and the uint32 words of its state. The
-        episode after it will have this seed."""
+        """Take up an episode from its boxed `params` and the uint32 `words` of its state. The
+        episode after it will have this `seed`.
+        """
         self._boxed = params
         self._next_seed = seed
         self._memory.view(np.uint32)[: len(words)] = words[:, None]

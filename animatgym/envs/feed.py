@@ -117,6 +117,7 @@ class FeedGrid(KernelEnv):
         patches: the number of Gaussian patches, whose sum is scaled to a peak of 1.
         widths: the range of their standard deviations, in cells.
         share: how much of a cell's feed one step harvests.
+        render_mode: None or "rgb_array".
     """
 
     metadata: dict[str, Any] = KernelEnv.metadata | {"render_fps": 4}

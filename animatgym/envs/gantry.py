@@ -52,6 +52,7 @@ class Gantry(KernelEnv):
         level_steps: how long a pixel keeps its level.
         pixel_noise: the most grey that fresh noise adds in each step.
         wheel_noise: the most by which a wheel's command is off, as a fraction.
+        render_mode: None or "rgb_array".
     """
 
     dynamics = arena.DYNAMICS
@@ -125,7 +126,10 @@ class Gantry(KernelEnv):
 
 
 class GantryRetina(Gantry):
-    """The same arena seen through 32 fixed pixels, for controllers that cannot choose their own."""
+    """The same arena seen through 32 fixed pixels, for controllers that cannot choose their own.
+
+    Its `options` are those of `Gantry`.
+    """
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**{"pixels": RETINA, **options})

@@ -312,13 +312,13 @@ class KernelVectorEnv(VectorEnv):
         return env
 
     def field(self, name: str) -> np.ndarray:
-        """A copy of a field of the state that is one number, for each env."""
+        """A copy of the state's field `name`, which must be one number, for each env."""
         layout: Any = self._env.dynamics.state.fields
         dtype, offset = layout[name]
         return self._memory[:, offset // 4].flatten()[: self.num_envs].view(dtype)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
-        """An attribute of each env, such as "state"."""
+        """The attribute `name` of each env, such as "state"."""
         values = []
         for i in range(self.num_envs):
             env = self.snapshot(i)

@@ -61,12 +61,18 @@ def evaluate(
 ) -> Any:
     """The fitness of each genome, as an (n,) array. Higher is better.
 
-    All genomes meet the same trials, which `seed` picks. The result depends neither on the other
-    genomes nor on `workers`, which is by default every core, nor on `width`, which is how many
-    trials the fused rollout runs at once: 1, 16 or 32.
-
-    With `measures`, the result is (fitness, an (n, k) array): the values that k fields of the
-    env's state, or keys of its info, have at the end of a trial, averaged over the trials.
+    Args:
+        task: a `Task`, a task's name or a Gymnasium id.
+        encoding: the encoding of the genomes.
+        genomes: n of them. A genome's fitness does not depend on the others.
+        seed: picks the trials, which are the same for all genomes.
+        workers: the number of processes or threads. By default, one for each core. The result does
+            not depend on it.
+        width: how many trials the fused rollout runs at once: 1, 16 or 32. The result does not
+            depend on it.
+        measures: k names of fields of the env's state, or keys of its info. The result is then
+            (fitness, an (n, k) array), with their values at the end of a trial, averaged over the
+            trials.
     """
     task = get_task(task)
     result = run_trials(
@@ -95,7 +101,13 @@ def run_trials(
     width: int = WIDTH,
     measures: Sequence[str] = (),
 ) -> Trials:
-    """Every genome on every trial seed, by the fastest way that equals the ordinary loop."""
+    """Every genome on every trial seed, by the fastest way that equals the ordinary loop.
+
+    Args:
+        seeds: the m seeds with which the env is reset.
+        task, encoding, genomes, workers, width: as for `evaluate`.
+        measures: as for `evaluate`, but not averaged.
+    """
     task, seed_array, workers = get_task(task), as_seeds(seeds), pools.count(workers)
     source = task.source
     pair = source.fused(encoding)

@@ -181,12 +181,13 @@ class _Interpreted:
 
 
 class GridGA(Search):
-    """Each child meets fresh trials once, and keeps that score. It runs on one core.
+    """Each child runs fresh trials once, and keeps that score. It runs on one core.
 
     In a generation in which some child solves all its trials, the fittest goes to the verdict.
     `best` is the genome that passed it, and until then the one with the highest score so far.
 
     Args:
+        task, encoding, seed: as for `evolve`.
         workers: for the verdict alone.
         population: 100 genomes to start from, in place of random ones.
     """

@@ -45,5 +45,5 @@ class Method(ABC):
 
     @abstractmethod
     def restore(self, state: dict[str, Any]) -> None:
-        """Continue exactly as the saved method would. Raises a ValueError if that one was for
-        another experiment."""
+        """Continue exactly as the method that gave this `state` would. Raises a ValueError if
+        that one was for another experiment."""

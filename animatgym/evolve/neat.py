@@ -17,7 +17,7 @@ from animatgym.evolve.tasks import Task
 
 
 class NEAT(Search):
-    """Evolves the CPPNs of a `BIB`. All genomes of a generation meet the same fresh trials.
+    """Evolves the CPPNs of a `BIB`. All genomes of a generation run the same fresh trials.
 
     A generation's `best` is its fittest genome, which goes to the verdict if it has solved all its
     trials; once one has passed, `best` stays that one. The details are the fittest genome's
@@ -25,6 +25,11 @@ class NEAT(Search):
     and the number of `species`.
 
     `options` are those of `animatgym.controllers.bib.genetics.neat_config`.
+
+    Args:
+        task, seed, workers: as for `evolve`.
+        encoding: a `BIB`.
+        population: the number of genomes in a generation.
     """
 
     name = "neat"

@@ -73,41 +73,51 @@ class _Origin:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Task:
-    """What to evolve for. Vary one with `dataclasses.replace`."""
+    """What to evolve for. Vary one with `dataclasses.replace`.
 
-    #: A Gymnasium id, or a function that makes the env.
+    Args:
+        env: a Gymnasium id, or a function that makes the env.
+        name: what a saved policy calls it.
+        env_options: keywords for the env.
+        env_defaults: env options that define the task, and so stay when `env_options` is replaced.
+        wrappers: put around the env in turn: functions of an env, or text such as
+            "FrameStackObservation(4)".
+        vector_env: a function that makes a vector env of n copies. If there is one, all trials run
+            in it.
+        copies: the most copies of the env that run at once in one process.
+        trials: episodes in one evaluation.
+        fitness: a function of the trials' returns and the number of nodes. As a `@kernel`, it stays
+            compiled.
+        agrees: what a method may favour beside the fitness: "success", and "speed" in reaching it.
+            A copy with another env or fitness does not inherit this.
+        threshold: the mean return that solves the task; by default, that of the env's id, if the
+            env is as it was registered. With None, trials must end in `info["is_success"]`.
+        has_success: false if there is neither a threshold nor that key, so that a success rate
+            means nothing.
+        streak: for the paper's rule: some child must solve all its trials in so many generations in
+            a row.
+        deterministic: whether every episode is the same, so that one trial tells all.
+        controller: the name of the default controller.
+        options: default options, by controller name. A subclass inherits its parent's.
+    """
+
     env: str | Callable[..., gym.Env]
     _: dataclasses.KW_ONLY
-    #: What a saved policy calls it.
     name: str | None = None
     env_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    #: Env options that define the task, and so stay when `env_options` is replaced.
     env_defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict, repr=False)
-    #: Put around the env in turn: functions of an env, or text such as "FrameStackObservation(4)".
     wrappers: Sequence[str | Callable[[gym.Env], gym.Env]] = ()
-    #: A function that makes a vector env of n copies. If there is one, all trials run in it.
     vector_env: Callable[[int], VectorEnv] | None = None
-    #: The most copies of the env that run at once in one process.
     copies: int | None = None
-    #: Episodes in one evaluation.
     trials: int = 16
-    #: (returns of the trials, number of nodes) -> fitness. As a `@kernel`, it stays compiled.
     fitness: Fitness = mean_return
-    #: What a method may favour beside the fitness: "success", and "speed" in reaching it. A copy
-    #: with another env or fitness does not inherit this.
     agrees: Sequence[str] = ()
-    #: The mean return that solves the task; by default, that of the env's id, if the env is as it
-    #: was registered. With None, trials must end in `info["is_success"]`.
     threshold: float | None = _from_env(lambda task: thresholds.registered_threshold(task.source))
-    #: False if there is neither, so that a success rate means nothing.
     has_success: bool = _from_env(
         lambda task: task.threshold is not None or thresholds.reports_success(task.source)
     )
-    #: For the paper's rule: some child must solve all its trials in so many generations in a row.
     streak: int = 1
-    #: Whether every episode is the same, so that one trial tells all.
     deterministic: bool = False
-    #: The default controller, and default options by controller name, which subclasses inherit.
     controller: str = "gasnet"
     options: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
     _origin: Any = dataclasses.field(default=_Origin(), repr=False)
@@ -248,12 +258,14 @@ class Task:
         return self.validation_seed * 3 // 2
 
     def unseen_seeds(self, count: int) -> range:
-        """Trial seeds that no evolution method uses."""
+        """The first `count` of the trial seeds that no evolution method uses."""
         first = 2 * self.validation_seed
         return range(first, first + checks.whole("trials", count, 1, MAX_TRIALS))
 
     def fresh_seed(self, rng: np.random.Generator) -> int:
-        """Where to start some evaluations for training, with room for as many again above it."""
+        """A first trial seed for training, drawn from `rng`, with room above it for so many
+        `evaluations`, twice over.
+        """
         return int(rng.integers(self.validation_seed // 2 // self.stride)) * self.stride
 
     def seeds(self, seed: int) -> np.ndarray:
@@ -262,7 +274,7 @@ class Task:
         return np.arange(first, first + self.trials, dtype=np.uint64)
 
     def seeds_from(self, first: int, evaluations: int) -> np.ndarray:
-        """The trial seeds of so many evaluations in a row."""
+        """The trial seeds of so many `evaluations` in a row, from the seed `first`."""
         seeds = np.arange(first, first + evaluations * self.stride, dtype=np.uint64)
         return seeds.reshape(evaluations, self.stride)[:, : self.trials].ravel()
 

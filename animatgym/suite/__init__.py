@@ -11,7 +11,7 @@ __all__ = ["SUITES", "Condition", "Failure", "Study", "bench", "get_study", "rep
 
 
 def report(directory: StrPath) -> list[Path]:
-    """Write a report into a folder that holds one suite's results, or several suites' folders.
+    """Write a report into a `directory` that holds one suite's results, or several suites' folders.
 
     Returns the files: report.html, which stands alone; report.md, whose pictures are in figures/;
     and report.csv, runs.csv and claims.csv, with a line for each condition, run and claim.

@@ -28,29 +28,38 @@ def _check_label(what: str, label: object) -> None:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Condition:
-    """One row of a report: a controller, evolved for a task by a method."""
+    """One row of a report: a controller, evolved for a task by a method.
 
-    #: What the report calls the row.
+    Args:
+        name: what the report calls the row.
+        task: a `Task`, a task's name or a Gymnasium id.
+        encoding: a controller's name, or an Encoding class. By default, the task's own.
+        options: keywords for the encoding.
+        setting: what the report calls the table; by default, the task's name. Its rows are
+            compared.
+        method: "grid" is the grid GA, "paper-grid" the same with the paper's lenient rule for
+            success, and "default" the default method. The baselines "random" and "constant" evolve
+            nothing, and "feed" is the experiment of Brain in a Box.
+        evaluations: a run stops at success, or after this many. The grid GA makes 100 in a
+            generation.
+        again: tasks by label. After a success, the grid GA's last population is evolved again for
+            each.
+        again_evaluations: the budget for each of those.
+        unseen: the number of unseen trials that score the result.
+        runs: if not None, in place of the study's.
+    """
+
     name: str
     task: Task | str
-    #: A controller's name, or an Encoding class. By default, the task's own.
     encoding: str | Callable[..., Encoding] | None = None
     _: dataclasses.KW_ONLY
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    #: What the report calls the table; by default, the task's name. Its rows are compared.
     setting: str = ""
-    #: "grid" is the grid GA, "paper-grid" the same with the paper's lenient rule for success, and
-    #: "default" the default method. The baselines "random" and "constant" evolve nothing, and
-    #: "feed" is the experiment of Brain in a Box.
     method: str = "grid"
-    #: A run stops at success, or after this many. The grid GA makes 100 in a generation.
     evaluations: int = CAP * CELLS
-    #: Tasks by label. After a success, the grid GA's last population is evolved again for each.
     again: Mapping[str, Task | str] = dataclasses.field(default_factory=dict)
     again_evaluations: int = 1000 * CELLS
-    #: The number of unseen trials that score the result.
     unseen: int = 1024
-    #: If not None, in place of the study's.
     runs: int | None = None
 
     def __post_init__(self) -> None:
@@ -85,9 +94,16 @@ class Condition:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Study:
-    """Conditions, each run with the seeds `first_seed`, `first_seed + 1` and so on."""
+    """Conditions, each run with the seeds `first_seed`, `first_seed + 1` and so on.
 
-    #: Also the name of its folder.
+    Args:
+        name: also the name of its folder.
+        conditions: the rows of its report.
+        runs: the number of seeds for each condition.
+        first_seed: the seed of each condition's first run.
+        description: a sentence for the top of the report.
+    """
+
     name: str
     conditions: Sequence[Condition]
     _: dataclasses.KW_ONLY
@@ -119,6 +135,11 @@ class Study:
 
         A table is left out if it differs from an earlier one only in options that this controller
         does not get, such as a GasNet's width of mutation.
+
+        Args:
+            name: what the report calls the controller.
+            encoding: a controller's name, or an Encoding class.
+            options: keywords for the encoding.
         """
         rows: dict[str, Condition | None] = {}
         seen: list[Any] = []

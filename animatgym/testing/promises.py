@@ -50,8 +50,8 @@ def require(condition: object, promise: str) -> None:
 
 
 def require_equal(a: Any, b: Any, promise: str) -> None:
-    """As `require`: the nested dicts, sequences and arrays `a` and `b` must agree in their shapes,
-    dtypes and bits."""
+    """As `require`: the `promise` is that the nested dicts, sequences and arrays `a` and `b` agree
+    in their shapes, dtypes and bits."""
     if isinstance(a, dict):
         require(isinstance(b, dict) and a.keys() == b.keys(), f"{promise}: {a} is not {b}")
         for name in a:

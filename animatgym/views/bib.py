@@ -188,7 +188,13 @@ def cppn_figure(
     outputs: Sequence[str] = OUTPUTS,
     heights: Sequence[float] = (1, 0.5, 0, -0.5, -1),
 ) -> Figure:
-    """Level slices through a CPPN, or a BIB's: a column for each output and a row for each z."""
+    """Level slices through a CPPN.
+
+    Args:
+        cppn: a `CPPN`, or a BIB's policy.
+        outputs: the names of those to draw, each as a column.
+        heights: the values of z, each as a row.
+    """
     cppn = cppn.genome if isinstance(cppn, Policy) else cppn
     if not isinstance(cppn, CPPN):
         raise ValueError(f"give a CPPN or a BIB's controller, not a {type(cppn).__name__}")

@@ -214,7 +214,11 @@ def show(
 def episode_figure(
     policy: AnyPolicy, task: Where = None, seed: int = 0, *, steps: int | None = None
 ) -> Figure:
-    """All that `show` draws, at the last step. The arguments are those of `show`."""
+    """All that `show` draws, at the last step.
+
+    Args:
+        policy, task, seed, steps: as for `show`.
+    """
     return scene(policy, task, seed, steps).figure
 
 
@@ -223,7 +227,11 @@ def world_figure(
     policy: AnyPolicy, task: Where = None, seed: int = 0, *, steps: int | None = None
 ) -> Figure:
     """The env alone: the arena and the camera, the path over the feed, or a pattern and its
-    target. For any other env, its own picture and the observations, actions and return."""
+    target. For any other env, its own picture and the observations, actions and return.
+
+    Args:
+        policy, task, seed, steps: as for `show`.
+    """
     return scene(policy, task, seed, steps, "world").figure
 
 
@@ -232,13 +240,19 @@ def activity_figure(
     policy: AnyPolicy, task: Where = None, seed: int = 0, *, steps: int | None = None
 ) -> Figure:
     """The controller over time: a GasNet's outputs and gases, y and g of CiTRuS, a BIB's spikes,
-    or the `memory` of any other."""
+    or the `memory` of any other.
+
+    Args:
+        policy, task, seed, steps: as for `show`.
+    """
     return scene(policy, task, seed, steps, "activity").figure
 
 
 @styled()
 def network_figure(policy: AnyPolicy) -> Figure:
-    """A GasNet on its plane with every cloud at full strength, a CiTRuS graph, or a BIB in 3D."""
+    """The network of a `policy`: a GasNet on its plane with every cloud at full strength, a CiTRuS
+    graph, or a BIB in 3D.
+    """
     brain = _brain(as_policy(policy))
     if brain.network is None:
         raise ValueError(

@@ -279,3 +279,24 @@ def test_controllers_that_share_one_memory_run_one_at_a_time(rng):
 def test_outputs_that_are_nan_are_no_action():
     with pytest.raises(ValueError, match="output is NaN"):
         ag.evaluate(ag.Task(toys.Toy), toys.Leaky(toys.Toy()), [np.full((3, 3), np.nan)])
+
+
+@pytest.mark.parametrize("name", ["gasnet", "ctrnn", "citrus", "variable-citrus"])
+def test_a_network_made_again_from_its_parameters_keeps_its_normalisation(name, rng):
+    task = ag.get_task("Pendulum-v1")
+    plain = task.encoding(name)
+    encoding = plain.normalized([1, -1, 0.5], [0.2, 0.3, 0.4])
+    observations = rng.normal(size=(30, 3)).astype(np.float32)
+
+    def actions(policy):
+        policy.reset()
+        return np.array([policy.act(o) for o in observations])
+
+    genomes = (encoding.sample(rng) for _ in range(200))
+    matters = (
+        g for g in genomes if not np.allclose(actions(encoding.build(g)), actions(plain.build(g)))
+    )
+    policy = encoding.build(next(matters))
+    again = type(plain).from_parameters(task.example, **policy.parameters)
+    assert again.to_data()["normalization"] == policy.to_data()["normalization"]
+    np.testing.assert_allclose(actions(again), actions(policy), atol=1e-4)

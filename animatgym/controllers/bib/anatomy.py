@@ -39,13 +39,19 @@ class Anatomy:
     """A grown brain. Its length is its number of neurons, sensors and motors included.
 
     It is read-only, since the links and any `Brain` would not follow an edit.
+
+    Args:
+        positions: (n, 3), in -1..1.
+        kinds: (n,), each INTERNEURON, SENSOR or MOTOR.
+        axons, dendrites: a cone for each neuron.
+        links: (m, 2) int32: the axon's neuron, then the dendrite's.
     """
 
-    positions: np.ndarray  # (n, 3) in -1..1
-    kinds: np.ndarray  # (n,) INTERNEURON, SENSOR or MOTOR
+    positions: np.ndarray
+    kinds: np.ndarray
     axons: Cones
     dendrites: Cones
-    links: np.ndarray  # (m, 2) int32: the axon's neuron, then the dendrite's
+    links: np.ndarray
 
     def __post_init__(self) -> None:
         kinds, links = np.asarray(self.kinds), np.asarray(self.links)

@@ -149,7 +149,7 @@ class CPPN:
         return outputs
 
     def patterns(self, resolution: int) -> dict[str, np.ndarray]:
-        """Each output by name, clipped to -1..1, on a grid whose axes are x, y and z."""
+        """Each output by name, clipped to -1..1, on a grid of `resolution` points in x, y and z."""
         outputs = self(grid(resolution))
         np.clip(outputs, -1, 1, out=outputs)
         outputs[np.isnan(outputs)] = 0  # after an overflow

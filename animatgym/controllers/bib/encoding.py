@@ -24,6 +24,7 @@ class BIB(ScalingEncoding):
     A genome is a `CPPN`, or a neat-python genome with 5 inputs and 12 outputs.
 
     Args:
+        env: only its two spaces are read.
         resolution, max_angle, max_length: as for `grow`.
         neuron: a `Neuron`, or a dict of the fields in which it differs from Eq. 1.
         interval: the milliseconds of spiking behind each action.
@@ -82,7 +83,7 @@ class BIB(ScalingEncoding):
         return BIBController(self, _cppn(genome))
 
     def build_many(self, genomes: Sequence[Genome]) -> Organisms:
-        """All the brains as one brian2 network."""
+        """The brains of all the `genomes` as one brian2 network."""
         genomes = list(genomes)
         grown = {key: self.grow(genome) for key, genome in {id(g): g for g in genomes}.items()}
         return Organisms(self, genomes, [grown[id(genome)] for genome in genomes], whole=False)
@@ -110,7 +111,9 @@ def _cppn(genome: Genome) -> CPPN:
 
 
 class BIBController(Fixed, Controller):
-    """A grown brain. Its `genome` is the CPPN, and its `anatomy` what grew from that."""
+    """A grown brain, as `build` of its `encoding` gives it. Its `genome` is the CPPN, and its
+    `anatomy` is what grew from that.
+    """
 
     encoding: BIB
     fixed = ("encoding", "genome", "anatomy")

@@ -162,7 +162,7 @@ class Brain(Fixed):
         self.synapses: Mapping[str, Any] = MappingProxyType(synapses)
 
     def advance(self, milliseconds: int) -> None:
-        """Do what `network.run` does, but prepare only if the network has been changed.
+        """As `network.run` for so many `milliseconds`, but prepare only after a change.
 
         That saves 0.1 s at every call, unless an object has a clock other than `clock`.
         Ctrl-C raises KeyboardInterrupt.

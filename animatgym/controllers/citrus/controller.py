@@ -62,6 +62,9 @@ class CiTRuSController(FixedParameters, KernelController):
         """a, b, c, ag, bg and cg, for each node."""
         return MappingProxyType({name: read_only(v) for name, v in self._node_table().items()})
 
+    def _settings(self) -> dict[str, Any]:
+        return {"dt": self.encoding.options["dt"], **self.encoding.observations.as_parameter()}
+
     def _node_table(self) -> dict[str, np.ndarray]:
         return {name: self.net.nodes[name][: self.nodes].astype(float) for name in NAMES}
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from animatgym import checks
-from animatgym.controllers.base import HasSpaces
+from animatgym.controllers.base import HasSpaces, Normalization, normalized_as
 from animatgym.controllers.citrus import dense, options
 from animatgym.controllers.citrus.controller import TERMS, CiTRuSController, Link
 from animatgym.controllers.citrus.nodes import LARGEST, NAMES, NODE, SIZES
@@ -51,7 +51,7 @@ class FullController(CiTRuSController):
         sources = self.encoding.sources
         weights = self._weights()
         nodes = self._node_table()
-        shared = {"dt": self.encoding.options["dt"], "inputs": self.reads.tolist()}
+        shared = self._settings() | {"inputs": self.reads.tolist()}
         if not self.encoding.products:
             tau = np.minimum(1 / nodes["bg"], LARGEST)  # which float32 may round it past
             return shared | {"w": weights, "c": nodes["c"], "tau": tau}
@@ -170,6 +170,7 @@ class CiTRuS(FullyConnected):
         nodes: int | None = None,
         inputs: Iterable[int] | None = None,
         dt: float = 1.0,
+        normalization: Normalization | None = None,
         **given: ArrayLike,
     ) -> FullController:
         """A network set by hand. Its sources are the n nodes and then the inputs.
@@ -179,6 +180,7 @@ class CiTRuS(FullyConnected):
             nodes: n. By default the length of the first array given, or else the number of motors.
             inputs: the elements of the flat observation that are sources; by default all.
             dt: the time that one step takes.
+            normalization: a dict of the `mean` and `std` that `Encoding.normalized` takes.
             **given: the symbols of the equations, each as one number or an array. `w` and `wg` are
                 (n, sources). `phi` and `phig` are (n, sources, sources): `phi[i, j, k]` adds that
                 much of z_j z_k to node i's I, and so does `phi[i, k, j]`. `a`, `b`, `c`, `ag`, `bg`
@@ -187,6 +189,7 @@ class CiTRuS(FullyConnected):
         given = respelt("parameter", given, ["w", "wg", "phi", "phig", *NAMES])
         n = options.count_nodes(nodes, given, env)
         encoding = ExplicitCiTRuS(env, nodes=n, inputs=inputs, dt=dt)
+        encoding = normalized_as(encoding, normalization)
         s = encoding.sources
         j, k = np.triu_indices(s)
         w = np.vstack([parameter(name, given.pop(name, 0), (n, s)) for name in ("w", "wg")])
@@ -225,6 +228,7 @@ class CTRNN(FullyConnected):
         nodes: int | None = None,
         inputs: Iterable[int] | None = None,
         dt: float = 1.0,
+        normalization: Normalization | None = None,
         w: ArrayLike = 0.0,
         c: ArrayLike = 0.0,
         tau: ArrayLike = 1.0,
@@ -236,12 +240,14 @@ class CTRNN(FullyConnected):
             nodes: n. By default the length of the first array given, or else the number of motors.
             inputs: the elements of the flat observation that are sources; by default all.
             dt: the time that one step takes.
+            normalization: a dict of the `mean` and `std` that `Encoding.normalized` takes.
             w: (n, sources), where `w[i, j]` is to node i from source j; or one number.
             c: the biases, as one number or n.
             tau: the time constants, likewise.
         """
         n = options.count_nodes(nodes, {"w": w, "c": c, "tau": tau}, env)
         encoding = ExplicitCTRNN(env, nodes=n, inputs=inputs, dt=dt)
+        encoding = normalized_as(encoding, normalization)
         table = np.column_stack([parameter("c", c, (n,)), parameter("tau", tau, (n,))])
         weights = parameter("w", w, (n, encoding.sources))
         return encoding.build(np.concatenate([table, weights.T], axis=None))

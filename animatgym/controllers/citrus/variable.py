@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from animatgym import checks
-from animatgym.controllers.base import Encoding, HasSpaces
+from animatgym.controllers.base import HasSpaces, Normalization, normalized_as
 from animatgym.controllers.citrus import mutation, options, sparse
 from animatgym.controllers.citrus.controller import TERMS, CiTRuSController, Link
 from animatgym.controllers.citrus.nodes import LARGEST
@@ -38,7 +38,7 @@ class VariableController(CiTRuSController):
 
     @property
     def parameters(self) -> dict[str, Any]:
-        return {"dt": self.encoding.options["dt"], **self._node_table(), "links": list(self.links)}
+        return self._settings() | self._node_table() | {"links": list(self.links)}
 
 
 class VariableCiTRuS(KernelEncoding):
@@ -133,6 +133,7 @@ class VariableCiTRuS(KernelEncoding):
         nodes: int | None = None,
         links: Iterable[Sequence[object]] = (),
         dt: float = 1.0,
+        normalization: Normalization | None = None,
         **given: ArrayLike,
     ) -> VariableController:
         """A network set by hand, whose genome can go on to evolve.
@@ -142,11 +143,13 @@ class VariableCiTRuS(KernelEncoding):
             nodes: n. By default the length of the first array given, or else the number of motors.
             links: each is (source, source, target, "I" or "Ig", weight), as `Link` describes.
             dt: the time that one step takes.
+            normalization: a dict of the `mean` and `std` that `Encoding.normalized` takes.
             **given: `a`, `b`, `c`, `ag`, `bg` and `cg`, each as one number or n. By default `a` and
                 `bg` are 1, and the others 0.
         """
         n = options.count_nodes(nodes, given, env)
         encoding = VariableCiTRuS(env, nodes=n, dt=dt)
+        encoding = normalized_as(encoding, normalization)
         if not isinstance(links, Iterable):
             raise ValueError(f"links must be a list of links, not {links!r}")
         rows = np.reshape([encoding._row(link) for link in links], (-1, ROW))
@@ -167,10 +170,8 @@ class VariableCiTRuS(KernelEncoding):
         named: dict[str, Any] = {"links": policy.links, **policy.node_parameters}
         converted = VariableCiTRuS.from_parameters(env, **named)
         shared = {k: env.options[k] for k in converted.encoding.options if k in env.options}
-        encoding: Encoding = VariableCiTRuS(env, **shared)
-        if normalization := env.observations.normalization:
-            encoding = encoding.normalized(**normalization)
-        return cast(VariableController, encoding.build(converted.genome))
+        encoding = normalized_as(VariableCiTRuS(env, **shared), env.observations.normalization)
+        return encoding.build(converted.genome)
 
     def _row(self, link: object) -> list[float]:
         if not (isinstance(link, Sequence) and len(link) == len(Link._fields)):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from animatgym import checks
-from animatgym.controllers.base import HasSpaces
+from animatgym.controllers.base import HasSpaces, Normalization, normalized_as
 from animatgym.controllers.gasnet import derived, layout
 from animatgym.controllers.gasnet.base import MAX_NODES
 from animatgym.controllers.gasnet.controller import GasNetController
@@ -36,6 +36,7 @@ def from_parameters(
     motors: str | None = None,
     spread: ArrayLike | None = None,
     original: np.ndarray | None = None,
+    normalization: Normalization | None = None,
     **nodes: ArrayLike,
 ) -> GasNetController:
     """A network set by hand. Its motors are the first nodes.
@@ -49,6 +50,7 @@ def from_parameters(
             from the variant's cloud.
         original: the entry of that name in a policy's `parameters`. With it, the clouds, the
             spread and the effects follow an edit to what they came from.
+        normalization: a dict of the `mean` and `std` that `Encoding.normalized` takes.
         nodes: each one number, or one for each node: `x`, `y`, `bias`, `gain`, `sensor`,
             `threshold`, `sensitivity`, `emits`, `gas`, `rate`, `radius`, `cloud_x`, `cloud_y`,
             `a0`, `b0`, and for each gas `effect1`, `effect2` and so on.
@@ -62,6 +64,7 @@ def from_parameters(
         variant=settings["variant"] if variant is None else variant,
         motors=settings["motors"] if motors is None else motors,
     )
+    encoding = normalized_as(encoding, normalization)
     variant = encoding.variant
     names = layout.names(len(variant.gases))
     weights = np.asarray(weights, float)

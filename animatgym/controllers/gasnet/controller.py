@@ -40,6 +40,7 @@ class GasNetController(FixedParameters, KernelController):
         }
         motors = self.encoding.options["motors"]
         return named | {
+            **self.encoding.observations.as_parameter(),
             "weights": net.weights[:n, :n].astype(float),
             "spread": net.spread[:n, :n].astype(float),
             "original": derived.original(self.variant, motors, self.genome, named),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import gymnasium as gym
@@ -68,6 +69,10 @@ class Observations:
         if not (np.abs(values) < 1e20).all():
             raise ValueError(f"{name} must be finite, and below 1e20")
         return values.astype(float)
+
+    def as_parameter(self) -> dict[str, Any]:
+        """The entry of a policy's `parameters` that keeps its normalisation, if it has one."""
+        return {"normalization": copy.deepcopy(self.normalization)} if self.normalization else {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Observations, (self.space, *(self.normalization or {}).values())
