@@ -15,7 +15,7 @@ from typer import Argument, Option
 import animatgym as ag
 from animatgym import checks, plugins, typed
 from animatgym.controllers import ENCODINGS
-from animatgym.controllers.gasnet import VARIANTS
+from animatgym.controllers.gasnet import VARIANTS, Variant
 from animatgym.controllers.store import shipped
 from animatgym.evolve import METHODS, TASKS, Method
 from animatgym.evolve.behaviour import distinct_episodes
@@ -78,6 +78,15 @@ def _registered(
     return plugins.find_class(text, base).name
 
 
+def _variant_name(text: str | None, modules: list[str]) -> str | None:
+    if text is None or ":" not in text:
+        return text
+    modules.append(text.rpartition(":")[0])
+    if not isinstance(variant := plugins.find(text), Variant):
+        raise ValueError(f"{text} must be a Variant, but is {variant!r:.80}")
+    return variant.name
+
+
 def _policys_task(
     policy: ag.Controller, task: str | None, options: list[str] | None, wrappers: list[str] | None
 ) -> ag.Task:
@@ -108,7 +117,9 @@ def evolve(
     controller: Annotated[
         str | None, Option(help=f"{', '.join(ENCODINGS)}, or module:Name.")
     ] = None,
-    variant: Annotated[str | None, Option(help="Which GasNet. Default: gnet.")] = None,
+    variant: Annotated[
+        str | None, Option(help="Which GasNet, or module:Name. Default: gnet.")
+    ] = None,
     method: Annotated[
         str | None,
         Option(help="racing (the default), grid, paper-grid, neat for bib, or module:Name."),
@@ -147,6 +158,7 @@ def evolve(
     modules = _imported(imports)
     controller = _registered(controller, ag.Encoding, modules)
     method = _registered(method, Method, modules)
+    variant = _variant_name(variant, modules)
     env_options = typed.options(env_option, env_defaults(task))
     kind = with_env_options(task, env_options).encoding_class(controller)
     defaults = checks.defaults(kind) | dict(getattr(kind, "ranges", {}))

@@ -4,7 +4,6 @@ import importlib
 import inspect
 import re
 from pathlib import Path
-from typing import Protocol
 
 from animatgym.lanes.primitive import Primitive
 
@@ -50,12 +49,10 @@ def public(module):
 
 def parameters(thing):
     """Those that a caller gives. A record's fields are read and not given."""
-    if inspect.isclass(thing) and (
-        issubclass(thing, tuple | Exception)
-        or "__init__" not in vars(thing)
-        or Protocol in thing.__bases__
-    ):
-        return []
+    if inspect.isclass(thing):
+        ours = getattr(thing.__init__, "__module__", "").startswith("animatgym.")
+        if issubclass(thing, Exception) or not ours:
+            return []
     found = inspect.signature(thing.__init__ if inspect.isclass(thing) else thing).parameters
     return [
         p for p in found.values() if p.name not in ("self", "cls", "typing") and p.name[0] != "_"

@@ -187,7 +187,7 @@ class GridGA(Search):
     `best` is the genome that passed it, and until then the one with the highest score so far.
 
     Args:
-        task, encoding, seed: as for `evolve`.
+        task, encoding, seed: as for `Search`.
         workers: for the verdict alone.
         population: 100 genomes to start from, in place of random ones.
     """
@@ -330,7 +330,10 @@ class PaperGridGA(GridGA):
     """The grid GA with the paper's own rule for success, to repeat the paper's studies.
 
     Here `solved` says only that, in each of `task.streak` generations in a row, some child solved
-    all its trials. Luck alone can meet that rule.
+    all its trials. Luck alone can satisfy that rule.
+
+    Args:
+        task, encoding, seed, workers, population: as for `GridGA`.
     """
 
     name = "paper-grid"

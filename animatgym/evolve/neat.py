@@ -27,7 +27,7 @@ class NEAT(Search):
     `options` are those of `animatgym.controllers.bib.genetics.neat_config`.
 
     Args:
-        task, seed, workers: as for `evolve`.
+        task, seed, workers: as for `Search`.
         encoding: a `BIB`.
         population: the number of genomes in a generation.
     """

@@ -71,7 +71,7 @@ class Racing(Search):
     there, the verdict tests it on fresh ones.
 
     Args:
-        task, encoding, seed, workers: as for `evolve`.
+        task, encoding, seed, workers: as for `Search`.
         population: children in a generation. By default 192, or 48 if trials are not fused.
         validation: the number of validation trials. By default 4,096, or 128 likewise.
         goal: the share of trials that must succeed, in a task with no threshold. By default 0.99.

@@ -23,7 +23,7 @@ from animatgym.evolve.choice import METHODS
 from animatgym.evolve.description import of_own_code
 from animatgym.fused import fuse
 from animatgym.lanes import clip, kernel, lane_numbers, sqrt, tanh, where
-from animatgym.testing_variants import check_variant
+from animatgym.testing import check_variant
 
 FOLDER = Path(__file__).parents[2] / "examples"
 FILES = [FOLDER / f"{name}.py" for name in ("gaussian_cloud", "third_gas", "slowing_gas")]

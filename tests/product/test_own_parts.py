@@ -1,4 +1,4 @@
-"""An env, a controller, a method and a study, each in one file, from the command line."""
+"""An env, a controller, a variant, a method and a study, each in one file, from the command line."""
 
 import shlex
 import subprocess
@@ -13,6 +13,7 @@ PARTS = """
 import numpy as np
 import animatgym as ag
 from animatgym.controllers import MLP
+from animatgym.controllers.gasnet import GAIN_DOWN, Variant
 from animatgym.envs.pattern import Pattern
 from animatgym.evolve import Generation, Method, Search, run_trials
 from animatgym.suite import Condition, Study
@@ -25,6 +26,8 @@ task = ag.Task(Ones, trials=1, deterministic=True, env_options={"length": 5})
 
 class Wide(MLP):
     pass
+
+damping = Variant("damping", gases=[GAIN_DOWN])
 
 class Boaster(Method):
     '''Random search, which always claims success.'''
@@ -66,6 +69,13 @@ def test_own_task_controller_and_method(command, tmp_path):
     assert "--import parts" in (tmp_path / "a/best.json").read_text()
 
 
+def test_own_variant(command, tmp_path):
+    assert "Solved" in command("evolve parts:task --variant parts:damping --out a")
+    assert '"variant": "damping"' in (tmp_path / "a/best.json").read_text()
+    assert "import the module" in command("score a/best.json")
+    assert "success rate 100.0%" in command("score a/best.json --import parts --task parts:task")
+
+
 def test_own_study_and_env_class(command, tmp_path):
     assert "Results are in out/mine" in command("bench parts:study --out out --workers 1")
     assert len(list(tmp_path.glob("out/mine/*.run.json"))) == 1
@@ -96,6 +106,7 @@ def test_a_methods_own_claim_is_not_the_verdict_and_it_resumes(run, parts):
         ("evolve gantry --method parts:Wide", "subclass of Method"),
         ("evolve gantry --method parts:Booster", "choose from Boaster"),
         ("evolve gantry --controller nowhere:Wide", "PYTHONPATH"),
+        ("evolve gantry --variant parts:Wide", "must be a Variant"),
         ("evolve parts:np", "must be a Task"),
         ("bench parts:task --out a", "must be a Study"),
     ],

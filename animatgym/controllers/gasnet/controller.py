@@ -18,6 +18,9 @@ class GasNetController(FixedParameters, KernelController):
     """A GasNet that acts, as `GasNet.build` and `GasNet.from_parameters` give it.
 
     Its readings are read-only. In a batch, each has a first axis for the episodes.
+
+    Args:
+        encoding, genome: as for any `Controller`.
     """
 
     keywords = (*layout.NAMES, "weights", "spread", "variant", "motors")
