@@ -103,7 +103,7 @@ def _report_score(task: ag.Task, policy: ag.Controller, trials: int) -> None:
         where = "the task's only episode"
     elif distinct := distinct_episodes(task.source, task.unseen_seeds(trials)):
         episodes = f"about {distinct:,} episodes" if distinct > 1 else "one episode"
-        where = f"{trials:,} trials, which repeat {episodes} that evolution can have met too"
+        where = f"{trials:,} trials, which repeat {episodes} that evolution can have run too"
     meaningful = task.has_success or (result.success_rate and not task.declares_no_success)
     rate = f"success rate {result.success_rate:.1%}, " if meaningful else ""
     print(f"On {where}: {rate}mean return {result.mean_return:.4g}")

@@ -250,7 +250,7 @@ class Controller(ABC):
             observation: one, or a batch.
             state: what the last call returned. None is an empty memory.
             episode_start: a bool for each row of a batch: whether to empty its memory first.
-            deterministic: has no effect, since a controller draws no random numbers.
+            deterministic: is ignored.
         """
         if state is None:
             state = copy.deepcopy(self)

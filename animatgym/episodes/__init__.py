@@ -1,4 +1,4 @@
-"""Where environments and controllers meet, when they cannot be fused.
+"""Runs controllers in environments, where the two cannot be fused.
 
 There is one loop, in which a population acts on a batch of envs. A single policy on a single env
 is a batch of one.

@@ -24,7 +24,7 @@ REPEATS = 4
 
 class Judge:
     """A genome solves the task if it passes two tests in a row, of which the second is on trials
-    that nothing has met before. It passes if it succeeds in a share `goal` of the trials or, where
+    that no genome ran before. It passes if it succeeds in a share `goal` of the trials or, where
     the task has a threshold, if its mean return is two standard errors above that.
 
     One test would not do: among thousands of candidates that fall just short, some pass by luck.

@@ -21,7 +21,7 @@ READING = (
     "A run succeeds when its best controller passes the verdict, on trials that selection never "
     "saw; only the method paper-grid has the paper's lenient rule, on training trials. "
     "Unseen success is the share of "
-    "trials, never met in evolution, that the run's best controller passes; it and the unseen "
+    "trials, never run in evolution, that the run's best controller passes; it and the unseen "
     "return are means over runs. A run that reaches the cap is censored: it ranks behind every "
     "success, and a figure that depends on such a run is shown as a bound, with >. Pairs are "
     "compared by two-sided Wilcoxon rank-sum tests with the Dunn-Sidak correction. In the box "

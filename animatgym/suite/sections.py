@@ -84,7 +84,7 @@ def settings(groups: Sequence[Group]) -> Iterator[Block]:
     if distinct := first.get("distinct_episodes"):
         yield (
             f"The {first['unseen']:,} trials that are called unseen repeat about {distinct:,} "
-            "episodes, which evolution can have met too."
+            "episodes, which evolution can have run too."
         )
     for group in evolved:
         if group.evolved and (most := group.column("evaluations").max()) > group.budget:

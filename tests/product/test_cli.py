@@ -22,7 +22,7 @@ def contents(folder):
 def test_evolve_writes_a_policy_that_knows_its_task_and_its_command(run):
     code, out, _ = run("evolve delayed-response --env-option delay=(3,4) --out a")
     assert code == 0
-    assert "repeat about 4 episodes that evolution can have met too: success rate 100.0%" in out
+    assert "repeat about 4 episodes that evolution can have run too: success rate 100.0%" in out
     assert run("score a/best.json")[1] in out
     log = list(csv.DictReader(Path("a/log.csv").read_text().splitlines()))
     assert [int(row["generation"]) for row in log] == list(range(len(log)))

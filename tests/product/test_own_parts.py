@@ -1,4 +1,4 @@
-"""An env, a controller, a variant, a method and a study, each in one file, from the command line."""
+"""An env, a controller, a variant, a method and a study in one file, from the command line."""
 
 import shlex
 import subprocess
@@ -71,7 +71,7 @@ def test_own_task_controller_and_method(command, tmp_path):
 
 def test_own_variant(command, tmp_path):
     assert "Solved" in command("evolve parts:task --variant parts:damping --out a")
-    assert '"variant": "damping"' in (tmp_path / "a/best.json").read_text()
+    assert '"variant":"damping"' in (tmp_path / "a/best.json").read_text()
     assert "import the module" in command("score a/best.json")
     assert "success rate 100.0%" in command("score a/best.json --import parts --task parts:task")
 
