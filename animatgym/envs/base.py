@@ -83,13 +83,6 @@ def observer(dynamics: Dynamics, dtype: type) -> Kernel:
     return observe
 
 
-class Blank(NamedTuple):
-    """What `np.empty` needs to make an observation."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype
-
-
 class _Single(NamedTuple):
     reset: Kernel
     look: Kernel
@@ -190,13 +183,14 @@ class KernelEnv(gym.Env):
         self._elements[:size] = np.arange(size) if elements is None else elements
         self._box = np.array(box, np.float32)
         self._action_shape = action_space.shape
-        self._blank = Blank(observation_space.shape, np.dtype(observation_space.dtype))
+        self._shape = observation_space.shape
+        self._dtype = np.dtype(observation_space.dtype)
         self._next_seed: int | None = None
         self._boxed: Any = None  # the parameters of the present episode
         self._bind()
 
     def _bind(self) -> None:
-        kernels = _single(self.dynamics, self._blank.dtype)
+        kernels = _single(self.dynamics, self._dtype)
         self._reset = kernels.reset
         self._step = kernels.step
         # numba is slower to take a read-only array, so `step` keeps the writable ones.
@@ -255,7 +249,10 @@ class KernelEnv(gym.Env):
         if name.endswith("_space") and overrides(self, KernelEnv, "step"):
             return  # the subclass translates between its spaces and the kernels'
         if name == "observation_space" and isinstance(value, spaces.Box):
-            same = (value.shape, value.dtype) == self._blank  # the bounds only describe
+            same = (value.shape, value.dtype) == (
+                self._shape,
+                self._dtype,
+            )  # the bounds only describe
         else:
             same = value == getattr(self, name)
         if not same:
@@ -369,7 +366,7 @@ class KernelEnv(gym.Env):
             seed = int(self.np_random.bit_generator.random_raw())
         own["_boxed"] = params
         own["_next_seed"] = next_seed(seed)
-        observation = np.empty(*self._blank)
+        observation = np.empty(self._shape, self._dtype)
         signed = seed - (seed >> 63 << 64)  # the same bits, in the type that numba takes quickest
         self._reset(params, self._memory, self._elements, signed, observation)
         return observation, {}
@@ -394,7 +391,7 @@ class KernelEnv(gym.Env):
         action = np.array(action, np.float32, order="C")
         if action.shape != self._action_shape:
             raise ValueError(f"the action has shape {action.shape}, not {self._action_shape}")
-        observation = np.empty(*self._blank)
+        observation = np.empty(self._shape, self._dtype)
         valid, reward, terminated, truncated, success = self._step(
             self._boxed, self._memory, self._elements, self.steps, self._box, action, observation
         )

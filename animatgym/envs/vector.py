@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import math
 import numbers
 from collections.abc import Sequence
 from typing import Any, TypeGuard
@@ -15,7 +16,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
 from animatgym import checks
-from animatgym.envs.base import HIGH, LOW, MAX_SEED, MAX_STEPS, Blank, KernelEnv, assigned_by_itself
+from animatgym.envs.base import HIGH, LOW, MAX_SEED, MAX_STEPS, KernelEnv, assigned_by_itself
 from animatgym.envs.vector_kernels import (
     ENDED,
     FLAGS,
@@ -90,7 +91,8 @@ class KernelVectorEnv(VectorEnv):
         self._waiting = False
         #: The boxed parameters of the present episodes, each with the envs that have them.
         self._groups: list[tuple[np.ndarray, np.ndarray]] = []
-        self._blank = Blank((self.num_envs, *env._blank.shape), env._blank.dtype)
+        self._shape = (self.num_envs, *env._shape)
+        self._dtype = env._dtype
         self._bind()
 
     # Made only when asked for, since they take longer than a short episode of every env.
@@ -104,11 +106,10 @@ class KernelVectorEnv(VectorEnv):
 
     def _bind(self) -> None:
         env = self._env
-        shape, dtype = self._blank
         words = env.dynamics.words
         self._memory = aligned(len(self._all) // WIDTH, words).view(np.uint32)
         self._spare = aligned(words + env.box.shape[1] + len(env.elements)).view(np.uint32)
-        self._kernels = vector_kernels(env.dynamics, dtype.type, int(np.prod(shape[1:])))
+        self._kernels = vector_kernels(env.dynamics, self._dtype.type, math.prod(env._shape))
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: v for name, v in vars(self).items() if name not in ("_kernels", "_spare")}
@@ -223,7 +224,7 @@ class KernelVectorEnv(VectorEnv):
             self._groups = [(params, members), *others]
 
     def _observe(self, only: np.ndarray | None = None) -> np.ndarray:
-        out = np.empty(*self._blank)
+        out = np.empty(self._shape, self._dtype)
         elements = self._env._elements
         for params, members in self._groups:
             chosen = members if only is None else members & only
