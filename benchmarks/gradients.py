@@ -2,7 +2,7 @@
 
 Each takes 32 steps of 64 episodes with 8 inputs, a call for each step, on one thread. The loss is
 on two outputs of every step: the CTRNN's actions, and the first two of the GRUCell's units. The
-rivals take turns, and the best CPU time of each counts.
+rivals take turns, and the best CPU time of each counts. Compiling takes a few minutes.
 """
 
 import time
@@ -66,7 +66,7 @@ def cpu_seconds(*jobs, rounds=40):
 
 
 def rows():
-    for how in ("eager", "each step compiled"):
+    for how in ("eager", "each step compiled", "all steps compiled"):
         for nodes in (8, 128):
             torch.compiler.reset()
             ours, peer = (
