@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Sequence
+import traceback
+from collections.abc import Callable, Mapping, Sequence
 
 import numba
 from numba import types
-from numba.core import compiler, compiler_machinery, ir, typed_passes, utils
+from numba.core import compiler, compiler_machinery, ir, ir_utils, typed_passes, utils
 from numba.core.errors import NumbaError, TypingError
 
 from animatgym.lanes import faults
@@ -28,11 +29,37 @@ class TypeInference(typed_passes.NopythonTypeInference):
         except TypingError as error:
             cause = error if numba.config.FULL_TRACEBACKS else None
             raise _explain(state, error) from cause
+        except KeyError as error:
+            raise _missing_field(state, error) from None
         for statement in _statements(state):
-            printed = statement.args if isinstance(statement, ir.Print) else ()
-            if any(_holds_lanes(state.typemap[x.name]) for x in printed):
-                raise KernelError(_place(statement.loc), faults.PRINT)
+            if fault := _overlooked(statement, state.typemap):
+                raise KernelError(_place(statement.loc), fault)
         return True
+
+
+def _overlooked(statement: ir.Stmt, typemap: Mapping[str, types.Type]) -> Fault | None:
+    """What numba's typing lets through."""
+    if isinstance(statement, ir.Print):
+        printed = [typemap[variable.name] for variable in statement.args]
+        return faults.PRINT if any(map(_holds_lanes, printed)) else None
+    if isinstance(statement, ir.SetAttr):
+        owner = typemap[statement.target.name]
+        if isinstance(owner, FieldsType):
+            return _storing(typemap[statement.value.name], owner.field(statement.attr))
+    return None
+
+
+def _missing_field(state: compiler.StateDict, error: KeyError) -> Exception:
+    """numba lets a KeyError escape from a record that lacks a field."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    record = frame.f_locals.get("self")
+    for statement in _statements(state) if isinstance(record, types.Record) else ():
+        node = statement.value if isinstance(statement, ir.Assign) else statement
+        name = getattr(node, "attr", None)
+        if (name,) == error.args:
+            fault = faults.no_field(str(name), _field_names(record) or ())
+            return KernelError(_place(statement.loc), fault)
+    return error
 
 
 def _explain(state: compiler.StateDict, error: TypingError) -> KernelError:
@@ -75,8 +102,10 @@ def _holds_lanes(kind: types.Type) -> bool:
 def _describe(operand: types.Type) -> str:
     if isinstance(operand, types.BaseTuple):
         return f"a tuple of {faults.values(len(operand))}"
+    if operand == types.none:
+        return "None"
     if isinstance(operand, RowsType):
-        return "rows (pick one, as in `action[0]`)"
+        return faults.ROWS
     kind = kind_of(operand)
     return str(operand) if kind is None else faults.describe(kind)
 
@@ -114,14 +143,14 @@ class _Search:
 
     def _fault(self, node: ir.Inst, place: Place) -> Fault | KernelError | None:
         if isinstance(node, ir.SetAttr):
-            return self._field(self._type(node.target), node.attr, self._type(node.value))
+            return _field(self._type(node.target), node.attr)
         if isinstance(node, ir.SetItem | ir.StaticSetItem):
             index = node.index if isinstance(node, ir.SetItem) else node.index_var
             return _item(place, *map(self._type, (node.target, index, node.value)))
         if not isinstance(node, ir.Expr):
             return None
         if node.op == "getattr":
-            return self._field(self._type(node.value), node.attr)
+            return _field(self._type(node.value), node.attr)
         if node.op == "getitem":
             owner = self._type(node.value)
             index = self._type(node.index)
@@ -137,17 +166,11 @@ class _Search:
 
     def _resolves(self, function: object, operands: list[types.Type], **named: types.Type) -> bool:
         try:
-            return bool(self.state.typingctx.resolve_function_type(function, operands, named))
+            return bool(
+                self.state.typingctx.resolve_function_type(function, tuple(operands), named)
+            )
         except TypingError:
             return False
-
-    def _field(self, owner: types.Type, name: str, value: types.Type = None) -> Fault | None:
-        names = _field_names(owner)
-        if names is not None and name not in names:
-            return faults.no_field(name, names)
-        if isinstance(owner, FieldsType) and value is not None:
-            return _storing(value, owner.field(name))
-        return None
 
     def _operator(
         self, place: Place, function: Callable[..., object], variables: list[ir.Var]
@@ -180,16 +203,27 @@ class _Search:
     def _wrong_result(self, node: ir.Inst, place: Place) -> KernelError | None:
         """If the library's own line fails on what a user's kernel gave it, blame that kernel."""
         for variable in node.list_vars() if place.in_library else ():
-            definitions = self.state.func_ir._definitions[variable.name]
-            for call in (d for d in definitions if getattr(d, "op", None) == "call"):
-                callee = self._type(call.func)
-                if isinstance(callee, types.Dispatcher):
-                    kind = self._type(variable)
-                    code = callee.dispatcher.py_func.__code__
-                    if not Place(code.co_filename, 0).in_library:
-                        returned = "nothing" if kind == types.none else _describe(kind)
-                        return faults.wrong_result(code, returned, place)
+            call = self._origin(variable)
+            callee = call and self._type(call.func)
+            if call and isinstance(callee, types.Dispatcher):
+                code = callee.dispatcher.py_func.__code__
+                if not Place(code.co_filename, 0).in_library:
+                    returned = _describe(self._type(variable))
+                    return faults.wrong_result(code, returned, _place(call.loc))
         return None
+
+    def _origin(self, variable: ir.Var) -> ir.Expr | None:
+        """The call that gave a variable its value, alone or in a tuple."""
+        value = ir_utils.guard(ir_utils.get_definition, self.state.func_ir, variable)
+        step = getattr(value, "op", None)
+        if step in ("static_getitem", "exhaust_iter"):
+            return self._origin(value.value)
+        return value if step == "call" else None
+
+
+def _field(owner: types.Type, name: str) -> Fault | None:
+    names = _field_names(owner)
+    return None if names is None or name in names else faults.no_field(name, names)
 
 
 def _storing(value: types.Type, target: types.Type) -> Fault | None:
@@ -232,7 +266,7 @@ def _kernel_call(
         cause = f"`{code.co_name}` takes {code.co_argcount} arguments, but is given {given}."
         if place.in_library:
             fault = Fault(cause, f"Write it to be called as in `{place.source}`.")
-            return KernelError(Place(code.co_filename, code.co_firstlineno + 1), fault)
+            return KernelError(faults.definition(code), fault)
         return Fault(cause, f"Pass {', '.join(code.co_varnames[: code.co_argcount])}.")
     try:
         callee.get_call_template(tuple(operands), named)

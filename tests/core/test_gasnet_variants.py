@@ -5,7 +5,6 @@ import dataclasses
 import json
 import math
 import pickle
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -28,7 +27,20 @@ from animatgym.testing_variants import check_variant
 
 FOLDER = Path(__file__).parents[2] / "examples"
 FILES = [FOLDER / f"{name}.py" for name in ("gaussian_cloud", "third_gas", "slowing_gas")]
-EXAMPLES = {v.name: v for v in (runpy.run_path(str(file))["VARIANT"] for file in FILES)}
+
+
+def definitions(file):
+    return file.read_text().partition("if __name__")[0]
+
+
+def variant_in(file):
+    """As a script defines it, so that the cached code serves the test that runs one."""
+    names = {"__name__": "__main__"}
+    exec(compile(definitions(file), file, "exec"), names)
+    return names["VARIANT"]
+
+
+EXAMPLES = [variant_in(file).name for file in FILES]
 TASK = ag.get_task("delayed-response")
 ENV = TASK.make()
 #: Built-in kernels with other data, which compiles nothing new.
@@ -56,7 +68,7 @@ def plain_step(name, genome, outputs, courses, observation):
             x = math.dist(genes[:2], source[:2]) / 99 / plain.scale(source[16], 0.1, 0.6)
             level = math.exp(-2 * x) * (x < (2 if name == "Four" else 1))
             if name == "gaussian":
-                level = 0.5 ** ((x / 0.5) ** 2) * (x < 1.5)
+                level = math.exp(-0.5 * (x / 0.5) ** 2) * (x < 1.5)
             gas[plain.pick(source[14], range(gases)), i] += level * courses[j] * (i != j)
         c = gas[:, i]
         total = net.weights[i] @ outputs + net.sensors[i] * plain.sensed(genes, observation)
@@ -92,6 +104,15 @@ def test_each_step_follows_a_plain_reading(name, rng):
         gas = plain_step(name, policy.genome, outputs, courses, observation)[1]
         np.testing.assert_allclose(policy.concentrations, gas, atol=1e-5)
     assert (most > 0.3).all()
+
+
+def test_a_time_course_of_ones_own_is_followed():
+    fading = Variant("fading", **course(lambda t, on, rate: t + rate * (on - t)))
+    nodes = {"weights": np.zeros((2, 2)), "sensor": 0, "gain": 4, "emits": [0, 1], "rate": 0.25}
+    net = GasNet.from_parameters(ENV, variant=fading, **nodes)
+    for light, expected in ((1, 0.25), (1, 0.4375), (0, 0.328125)):
+        net.act([light, 0, 0])
+        assert net.emission.tolist() == [0, expected]
 
 
 def test_the_examples_are_short():
@@ -204,26 +225,20 @@ def test_an_edit_to_any_part_changes_the_behaviour_that_a_run_records():
         assert not any(np.allclose(one, other, rtol=1e-5) for other in found[:i])
 
 
-SCRIPT = """
-from animatgym.controllers.gasnet import Cloud, Variant
-from animatgym.lanes import kernel
+STUDY = """
 from animatgym.suite import Condition, Study, bench
 
-@kernel
-def cone(x):
-    return 1 - x
-
-mine = Variant("cone", cloud=Cloud(cone))
 rows = [
-    Condition(name, "pattern-10-4", options={"variant": variant}, evaluations=300, method="default")
-    for name, variant in (("by name", "CONE"), ("itself", mine))
+    Condition(name, "delayed-response", options={"variant": variant}, evaluations=300)
+    for name, variant in (("by name", "SLOWING-gas"), ("itself", VARIANT))
 ]
 assert bench(Study("own", rows, runs=1), ".", workers=1) == []
 """
 
 
 def test_a_variant_in_a_script_runs_in_a_suites_worker(tmp_path):
-    subprocess.run([sys.executable, "-c", SCRIPT], cwd=tmp_path, check=True)
+    script = definitions(FILES[2]) + STUDY
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     first, second = (json.loads(path.read_text()) for path in tmp_path.glob("own/*.run.json"))
     assert first["result"] == second["result"] and first["controller_behaviour"]
 
