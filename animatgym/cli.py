@@ -24,6 +24,7 @@ from animatgym.evolve.named import env_defaults, task_of, with_env_options
 from animatgym.evolve.run import BEST, CHECKPOINT, Run
 from animatgym.evolve.settings import Settings, Setup
 from animatgym.evolve.tasks import MAX_TRIALS
+from animatgym.lanes import KernelError
 from animatgym.terminal import polite_stop, progress_bar
 
 app = typer.Typer(
@@ -33,7 +34,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Policy = Annotated[str, Argument(help="A policy file, or a name in `animatgym list`.")]
+PolicyFile = Annotated[str, Argument(help="A policy file, or a name in `animatgym list`.")]
 OtherTask = Annotated[str | None, Option(help="In place of the policy's own task.")]
 EnvOptions = Annotated[list[str] | None, Option(help="NAME=VALUE for the env.")]
 Wrappers = Annotated[
@@ -228,7 +229,7 @@ def evolve(
 
 @app.command()
 def score(
-    policy: Policy,
+    policy: PolicyFile,
     task: OtherTask = None,
     env_option: EnvOptions = None,
     wrapper: Wrappers = None,
@@ -243,7 +244,7 @@ def score(
 
 @app.command()
 def show(
-    policy: Policy,
+    policy: PolicyFile,
     task: OtherTask = None,
     env_option: EnvOptions = None,
     wrapper: Wrappers = None,
@@ -324,5 +325,7 @@ def main() -> None:
         sys.exit(INTERRUPTED)
     except (*_USERS_ERRORS, typer.TyperException) as error:
         message = error.format_message() if isinstance(error, typer.TyperException) else str(error)
-        print("error:", *message.split(), file=sys.stderr)
+        # A kernel's error has three lines of its own.
+        words = [message] if isinstance(error, KernelError) else message.split()
+        print("error:", *words, file=sys.stderr)
         sys.exit(2)

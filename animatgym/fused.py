@@ -15,7 +15,7 @@ import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from animatgym.controllers.base import Encoding, Genome, Trials
-from animatgym.controllers.kernels import Brain, KernelEncoding
+from animatgym.controllers.kernels import KernelEncoding, NetKernels
 from animatgym.controllers.spaces import scaled, to_action
 from animatgym.envs.base import KernelEnv
 from animatgym.envs.dynamics import Dynamics, episode
@@ -190,7 +190,7 @@ def _within(table: np.ndarray, env: KernelEnv) -> bool:
 
 
 @functools.cache
-def trials(dynamics: Dynamics, brain: Brain, width: int = WIDTH) -> Kernel:
+def trials(dynamics: Dynamics, brain: NetKernels, width: int = WIDTH) -> Kernel:
     """play(stage, genes, seeds, returns, successes, measures) -> the number of nodes."""
     begin, step = episode(dynamics)
     layout = dynamics.state
@@ -258,7 +258,7 @@ def trials(dynamics: Dynamics, brain: Brain, width: int = WIDTH) -> Kernel:
 
 
 @functools.cache
-def _population(dynamics: Dynamics, brain: Brain, width: int) -> Kernel:
+def _population(dynamics: Dynamics, brain: NetKernels, width: int) -> Kernel:
     play = trials(dynamics, brain, width)
 
     @kernel

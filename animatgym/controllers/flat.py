@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 
 from animatgym import checks
 from animatgym.controllers.base import HasSpaces
-from animatgym.controllers.kernels import Brain, KernelEncoding, Workspace
+from animatgym.controllers.kernels import KernelEncoding, NetKernels, Workspace
 from animatgym.lanes import Kernel, Params, kernel, record
 from animatgym.lanes.random import random_below, random_gap, random_normal
 
 
-class Net(NamedTuple):
+class FlatNet(NamedTuple):
     """The `net` of a FlatEncoding that has no `workspace` of its own."""
 
     genes: np.ndarray
@@ -55,15 +55,15 @@ def _copy_genes(
     return p.nodes, p.inputs, p.memory
 
 
-def flat_brain(update: Kernel, decode: Kernel = _copy_genes) -> Brain:
+def flat_brain(update: Kernel, decode: Kernel = _copy_genes) -> NetKernels:
     """The kernels of a FlatEncoding.
 
     Args:
         update: `update(p, net, inputs, memory, outputs)`, which is one step of the network.
-        decode: as `Brain` describes it. By default `net.genes` is the genome as float32, and the
-            inputs are the whole observation.
+        decode: as `NetKernels` describes it. By default `net.genes` is the genome as float32, and
+            the inputs are the whole observation.
     """
-    return Brain(decode, update, mutate)
+    return NetKernels(decode, update, mutate)
 
 
 class FlatEncoding(KernelEncoding):
@@ -130,5 +130,5 @@ class FlatEncoding(KernelEncoding):
         return np.clip(genes, -1, 1)
 
     def workspace(self, length: int) -> Workspace:
-        net = Net(genes=np.zeros(self.size, np.float32))
+        net = FlatNet(genes=np.zeros(self.size, np.float32))
         return Workspace(net, self.observations.size, int(self.params["memory"]))

@@ -7,7 +7,7 @@ import functools
 import itertools
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -19,6 +19,7 @@ from animatgym.controllers.base import (
     Population,
     ScalingEncoding,
 )
+from animatgym.controllers.contract import NetKernels, Workspace
 from animatgym.controllers.networks import Networks
 from animatgym.fixed import Fixed, read_only
 from animatgym.lanes import Kernel, Params, compiled
@@ -29,33 +30,10 @@ from animatgym.overrides import overrides
 _FLOAT = np.dtype(np.float32)
 
 
-class Brain(NamedTuple):
-    """The kernels of an encoding. `p` is its record of parameters, and `genes` a flat genome."""
-
-    #: decode(p, genes, net, reads, whole) -> (nodes, inputs, memory rows). It fills `net`, a tuple
-    #: of arrays that may hold an earlier network, and lists in `reads` the elements of the flat
-    #: observation to be its inputs. Unless `whole`, it may drop what cannot change an action.
-    decode: Kernel
-    #: update(p, net, inputs, memory, outputs): one step. The last three are Rows: the scaled
-    #: inputs, a memory that is zero when an episode starts, and outputs in -1..1 to fill.
-    update: Kernel
-    #: mutate(p, stream, parent, child, strength) -> the child's length. `parent` is flat, and
-    #: `child` has room for `encoding.room(len(parent))` genes.
-    mutate: Kernel
-
-
-class Workspace(NamedTuple):
-    """Room for any network up to some size."""
-
-    net: tuple[np.ndarray, ...]
-    inputs: int
-    memory: int  # rows
-
-
 class KernelEncoding(ScalingEncoding):
     """An Encoding whose genomes are arrays and whose networks run as kernels."""
 
-    brain: ClassVar[Brain]
+    brain: ClassVar[NetKernels]
     #: A subclass of KernelController for `build` to make, which gives names to the memory.
     controller: ClassVar[type[KernelController] | None] = None
     #: The dtype of the genes that the kernels get.

@@ -20,12 +20,12 @@ MAX_WEIGHTS = 2_000_000
 MAX_WEIGHT_RANGE = 1e6
 
 #: The genome as float32; or as rows, where a population has a genome in each lane.
-Genes = np.ndarray | Rows
+_Genes = np.ndarray | Rows
 
 
 @kernel
 def _layer(
-    genes: Genes, first: int, x: Rows, inputs: int, y: Rows, units: int, gain: float
+    genes: _Genes, first: int, x: Rows, inputs: int, y: Rows, units: int, gain: float
 ) -> None:
     """y = gain (b + W x). Four units are summed side by side, so that none waits for the last."""
     for i0 in range(0, units, 4):
@@ -49,7 +49,7 @@ def _layer(
 
 
 @kernel
-def update(p: Params, net: tuple[Genes], inputs: Rows, memory: Rows, outputs: Rows) -> None:
+def update(p: Params, net: tuple[_Genes], inputs: Rows, memory: Rows, outputs: Rows) -> None:
     """The memory only has room for the hidden units, which each step overwrites."""
     (genes,) = net
     x = inputs

@@ -8,12 +8,18 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from animatgym import checks
-from animatgym.controllers.spaces import BadObservation, scaled, to_action, unload
+from animatgym.controllers.contract import HasKernels
+from animatgym.controllers.spaces import (
+    BadObservation,
+    scaled,
+    to_action,
+    unload,
+)
 from animatgym.lanes import (
     WIDTH,
     Kernel,
@@ -33,20 +39,17 @@ from animatgym.lanes import (
 from animatgym.lanes.compiler import entry_point
 from animatgym.lanes.memory import each_as_rows, each_at, like
 
-if TYPE_CHECKING:
-    from animatgym.controllers.kernels import KernelEncoding
-
 BLOCK = np.dtype([("net", "u8"), ("first", "u8"), ("end", "u8")])
 
 
-Net = tuple[np.ndarray, ...]
+Arrays = tuple[np.ndarray, ...]
 
 
 class _Wiring(NamedTuple):
     """All that the compiled call takes besides the observations."""
 
     params: Records  # of one record, as numba is slow to take a bare one
-    nets: Net
+    nets: Arrays
     reads: np.ndarray
     sensors: np.ndarray
     blocks: Records
@@ -63,7 +66,7 @@ class Networks:
     """The networks of some genomes, packed as `encoding.pack` gives them. Call `arrange` next."""
 
     def __init__(
-        self, encoding: KernelEncoding, genes: np.ndarray, offsets: np.ndarray, *, whole: bool
+        self, encoding: HasKernels, genes: np.ndarray, offsets: np.ndarray, *, whole: bool
     ) -> None:
         self.encoding = encoding
         count = len(offsets) - 1
@@ -194,7 +197,7 @@ def _decoder(decode: Kernel) -> Kernel:
         p: Params,
         genes: np.ndarray,
         offsets: np.ndarray,
-        nets: Net,
+        nets: Arrays,
         reads: np.ndarray,
         sizes: tuple[np.ndarray, ...],
         whole: bool,
@@ -251,13 +254,13 @@ def _load(observations: np.ndarray, reads: np.ndarray, scaling: Records, inputs:
 def _actor(update: Kernel, mixed: bool) -> Kernel:
     @kernel
     def step_shared(
-        p: Params, nets: Net, net: int, b: int, inputs: Rows, memory: Rows, out: Rows
+        p: Params, nets: Arrays, net: int, b: int, inputs: Rows, memory: Rows, out: Rows
     ) -> None:
         update(p, each_at(nets, net), inputs, memory, out)
 
     @kernel
     def step_mixed(
-        p: Params, nets: Net, net: int, b: int, inputs: Rows, memory: Rows, out: Rows
+        p: Params, nets: Arrays, net: int, b: int, inputs: Rows, memory: Rows, out: Rows
     ) -> None:
         update(p, each_as_rows(each_at(nets, b)), inputs, memory, out)
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from animatgym.controllers.base import Encoding, Genome
-from animatgym.controllers.kernels import Brain, KernelEncoding
+from animatgym.controllers.kernels import KernelEncoding, NetKernels
 from animatgym.envs.dynamics import Dynamics
 from animatgym.evolve.evaluation import fitness as fitness_of
 from animatgym.evolve.evaluation import run_trials
@@ -114,7 +114,7 @@ def _copy_slot(world: _Slots, source: int, target: int) -> None:
 
 
 @functools.cache
-def _compiled_generation(dynamics: Dynamics, brain: Brain, fitness: Kernel) -> Kernel:
+def _compiled_generation(dynamics: Dynamics, brain: NetKernels, fitness: Kernel) -> Kernel:
     play, mutate = trials(dynamics, brain), brain.mutate
 
     @kernel

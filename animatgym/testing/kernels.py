@@ -147,7 +147,7 @@ def check_dynamics(env: KernelEnv) -> None:
 
 
 def check_brain(encoding: KernelEncoding, genome: Genome, other: Genome) -> None:
-    """Check the kernels of an encoding against what `Brain` says of them.
+    """Check the kernels of an encoding against what `NetKernels` says of them.
 
     Args:
         encoding: whose `decode` and `update` are run.

@@ -85,13 +85,13 @@ class CTRNNCore(Core[Tensor]):
         return by_hand if self.encoding.by_hand else with_genes(by_hand, self.encoding)
 
 
-class Shared(NamedTuple):
+class _Shared(NamedTuple):
     ag: Tensor
     bg: Tensor
     weights: Tensor
 
 
-class _GatedCore(Core[Shared]):
+class _GatedCore(Core[_Shared]):
     """What both forms of CiTRuS share: the nodes' parameters, and all of a step but the sums."""
 
     def __init__(self, policy: CiTRuSController) -> None:
@@ -115,10 +115,10 @@ class _GatedCore(Core[Shared]):
     def _sums(self, weights: Tensor, z: Tensor, inputs: Tensor) -> Tensor:
         """Eqs. (2) and (3): every node's I, and then every node's Ig."""
 
-    def shared(self) -> Shared:
-        return Shared(reflected(self.ag), reflected(self.bg), self._weights())
+    def shared(self) -> _Shared:
+        return _Shared(reflected(self.ag), reflected(self.bg), self._weights())
 
-    def step(self, shared: Shared, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    def step(self, shared: _Shared, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         c = self.c
         z = output(activation(state, c), self.a, self.b)
         drive, gate = self._sums(shared.weights, z, inputs).chunk(2, 1)

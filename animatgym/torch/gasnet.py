@@ -26,7 +26,7 @@ MAX_GAIN = 4.0
 MIN_RATE = 1e-30
 
 
-class Node(NamedTuple):
+class _Node(NamedTuple):
     """The `node` that a modulation gets, for all nodes at once."""
 
     gain: Tensor
@@ -36,8 +36,8 @@ class Node(NamedTuple):
     share: Tensor
 
 
-class Shared(NamedTuple):
-    node: Node
+class _Shared(NamedTuple):
+    node: _Node
     rate: Tensor
     sensitivity: Tensor
     weights: Tensor
@@ -63,7 +63,7 @@ class Kernels:
         return Kernels, self._arguments
 
 
-class GasNetCore(Core[Shared]):
+class GasNetCore(Core[_Shared]):
     """Its parameters have the names that `GasNet.from_parameters` takes. Those that are not
     trained are buffers, as are the links and the paths of gas, which stay as they are."""
 
@@ -132,7 +132,7 @@ class GasNetCore(Core[Shared]):
             "rate": reflected(self.rate, MIN_RATE, 1.0),
         }
 
-    def shared(self) -> Shared:
+    def shared(self) -> _Shared:
         effective = self._effective()
         weights = effective["weights"]
         spread = effective["spread"]
@@ -149,8 +149,8 @@ class GasNetCore(Core[Shared]):
 
         when_active = self.emits == WHEN_ACTIVE
         threshold = torch.full_like(share, equations.GAS_THRESHOLD)
-        return Shared(
-            node=Node(effective["gain"], self.bias, self.a0, self.b0, share),
+        return _Shared(
+            node=_Node(effective["gain"], self.bias, self.a0, self.b0, share),
             rate=effective["rate"],
             sensitivity=self.sensitivity * has_sensor,
             weights=weights,
@@ -159,7 +159,7 @@ class GasNetCore(Core[Shared]):
             emission_threshold=threshold.masked_fill(when_active, equations.OUTPUT_THRESHOLD),
         )
 
-    def step(self, shared: Shared, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    def step(self, shared: _Shared, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         kernels = self.kernels
         previous, course = state.chunk(2, 1)
         *changes, nearby = linear(course, shared.gas).chunk(len(Changes._fields) + 1, 1)

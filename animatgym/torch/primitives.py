@@ -16,7 +16,7 @@ from animatgym import lanes
 from animatgym.lanes.rebinding import Rebinding
 
 Value: TypeAlias = Tensor | float
-Function = Callable[..., Any]
+_Operation = Callable[..., Any]
 
 
 def _tensors(*values: Value) -> list[Tensor]:
@@ -27,7 +27,7 @@ def _tensors(*values: Value) -> list[Tensor]:
     return [x if isinstance(x, Tensor) else like.new_full((), x) for x in values]
 
 
-def _on_numbers_too(function: Function) -> Function:
+def _on_numbers_too(function: _Operation) -> _Operation:
     return lambda *values: function(*_tensors(*values))
 
 
@@ -77,7 +77,7 @@ def maximum(*values: Value) -> Tensor:
 
 
 #: Each stand-in, with every spelling of it that works on lanes.
-_SPELLINGS: dict[Function, list[object]] = {
+_SPELLINGS: dict[_Operation, list[object]] = {
     cast: [lanes.cast],
     clip: [lanes.clip, np.clip],
     fma: [lanes.fma],
@@ -111,7 +111,7 @@ def _without_module(function: FunctionType) -> FunctionType:
     return function
 
 
-def rebinding(others: Mapping[object, Function]) -> Rebinding:
+def rebinding(others: Mapping[object, _Operation]) -> Rebinding:
     """What copies a kernel so that it takes and returns tensors.
 
     Args:
@@ -120,7 +120,7 @@ def rebinding(others: Mapping[object, Function]) -> Rebinding:
     return Rebinding({**PRIMITIVES, **others}, _without_module)
 
 
-def surrogate(width: float) -> Function:
+def surrogate(width: float) -> _Operation:
     """A stand-in for the GasNet's `if_above`. It has the same value, and the gradient of a smooth
     step, whose slope falls to a quarter at `width` from the threshold. A width of 0 adds none."""
 

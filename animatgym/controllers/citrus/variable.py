@@ -16,7 +16,7 @@ from animatgym.controllers.citrus.controller import TERMS, CiTRuSController, Lin
 from animatgym.controllers.citrus.nodes import LARGEST
 from animatgym.controllers.citrus.options import MAX_NODES, MAX_WEIGHTS, RANGES
 from animatgym.controllers.citrus.sparse import INPUT_0, KIND, ONE, ROW, TO_I, TO_IG
-from animatgym.controllers.kernels import Brain, KernelEncoding, Workspace
+from animatgym.controllers.kernels import KernelEncoding, NetKernels, Workspace
 from animatgym.lanes import record
 from animatgym.lanes.random import stream
 
@@ -64,7 +64,7 @@ class VariableCiTRuS(KernelEncoding):
     """
 
     name = "variable-citrus"
-    brain = Brain(sparse.decode, sparse.update, mutation.mutate)
+    brain = NetKernels(sparse.decode, sparse.update, mutation.mutate)
     controller = VariableController
     fixed = ("nodes", "links")
     ranges = RANGES

@@ -17,7 +17,7 @@ from animatgym.controllers.gasnet import assembly, genes, mutation, network, phe
 from animatgym.controllers.gasnet.equations import Changes
 from animatgym.controllers.gasnet.parts import EXPONENTIAL, MAX_GASES, RAMP, Cloud
 from animatgym.controllers.gasnet.variants import VARIANTS, Variant
-from animatgym.controllers.kernels import Brain
+from animatgym.controllers.kernels import NetKernels
 from animatgym.lanes import Kernel, kernel
 
 _OUTPUTS = tuple(dict.fromkeys(variant.modulation.output for variant in VARIANTS.values()))
@@ -72,11 +72,11 @@ def _update(step: Kernel, outputs: tuple[Kernel, ...]) -> Kernel:
 
 
 @functools.cache
-def brain(variant: Variant) -> Brain:
+def brain(variant: Variant) -> NetKernels:
     """The kernels of a GasNet that has genes."""
     decode = _decode(_cloud(variant).profile, _expresses(variant))
     update = _update(variant.course.step, _outputs(variant))
-    return Brain(decode, update, mutation.mutate)
+    return NetKernels(decode, update, mutation.mutate)
 
 
 def constants(variant: Variant) -> dict[str, ArrayLike]:

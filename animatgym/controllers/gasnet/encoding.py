@@ -12,7 +12,7 @@ from animatgym.controllers.base import Genome, HasSpaces
 from animatgym.controllers.gasnet import by_hand, compiling, genes
 from animatgym.controllers.gasnet.base import MAX_NODES, NodeRows
 from animatgym.controllers.gasnet.variants import Variant
-from animatgym.controllers.kernels import Brain
+from animatgym.controllers.kernels import NetKernels
 
 #: The options that change the number of nodes, which full wiring fixes.
 GROWTH = ("max_nodes", "add_rate", "delete_rate")
@@ -121,7 +121,7 @@ class GasNet(NodeRows):
         return math.prod(self._rows(self.nodes))
 
     @property
-    def brain(self) -> Brain:  # type: ignore[override]
+    def brain(self) -> NetKernels:  # type: ignore[override]
         return compiling.brain(self.variant)
 
     def sample(self, rng: np.random.Generator) -> np.ndarray:

@@ -11,7 +11,7 @@ from animatgym.controllers.base import HasSpaces
 from animatgym.controllers.gasnet import assembly, compiling, layout, phenotype
 from animatgym.controllers.gasnet.base import NodeRows
 from animatgym.controllers.gasnet.variants import Variant
-from animatgym.controllers.kernels import Brain
+from animatgym.controllers.kernels import NetKernels
 
 _DECODE = assembly.decoder(phenotype.from_values)
 
@@ -42,8 +42,8 @@ class ExplicitGasNet(NodeRows):
         self.configure(genes=len(layout.names(len(self.variant.gases))), pairs=2, by_hand=True)
 
     @property
-    def brain(self) -> Brain:  # type: ignore[override]
-        return Brain(_DECODE, compiling.brain(self.variant).update, _cannot_evolve)
+    def brain(self) -> NetKernels:  # type: ignore[override]
+        return NetKernels(_DECODE, compiling.brain(self.variant).update, _cannot_evolve)
 
     def check_genes(self, genes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         if np.abs(genes).max() > 1e9:
