@@ -79,6 +79,16 @@ def _registered(
     return plugins.find_class(text, base).name
 
 
+def _check_own_variant(name: str | None) -> None:
+    if name and name not in VARIANTS:
+        from animatgym.testing import check_variant
+
+        try:
+            check_variant(name)
+        except AssertionError as error:
+            raise ValueError(str(error)) from None
+
+
 def _variant_name(text: str | None, modules: list[str]) -> str | None:
     if text is None or ":" not in text:
         return text
@@ -183,6 +193,7 @@ def evolve(
             raise ValueError(f"there is no run to resume in {out}")
     else:
         run = Run(Setup.of(settings), workers)
+        _check_own_variant(run.settings.options.get("variant"))
         out = out or new_folder(run.settings)
 
     start = time.monotonic()

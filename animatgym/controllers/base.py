@@ -151,6 +151,11 @@ class Encoding(Configured):
         """The genome from the `data` that `to_data` gave."""
         return np.asarray(data)
 
+    def summary_of_parts(self) -> list[float] | None:
+        """Numbers that follow what the options only name, such as a user's variant of the GasNet.
+        A policy file keeps them, and is refused if they have changed."""
+        return None
+
     def is_plain(self, genome: object) -> bool:
         """Whether the genome is an array of numbers, which is stored in no way of its own."""
         numbers = isinstance(genome, np.ndarray) and genome.dtype.kind in "biuf"
@@ -270,6 +275,7 @@ class Controller(ABC):
         return {
             "controller": encoding.name,
             "options": encoding.options,
+            "summary": encoding.summary_of_parts(),
             "task": self.task,
             "notes": self.notes,
             "observation_space": space_data.to_data(encoding.observation_space),

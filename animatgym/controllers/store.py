@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from animatgym import checks, files
+from animatgym import checks, files, summaries
 from animatgym.controllers.base import Controller, Encoding, Genome, normalized_as
 from animatgym.controllers.options import remake
 from animatgym.controllers.spaces import Spaces
@@ -30,6 +30,11 @@ def from_data(data: dict[str, Any]) -> Controller:
         raise ValueError("its task must be a name, and its notes a mapping")
     env = Spaces(*(space_data.from_data(data[field]) for field in Spaces._fields))
     encoding = remake(Encoding.known[name], env, data["options"])
+    if (stored := data.get("summary")) and not summaries.close(stored, encoding.summary_of_parts()):
+        raise ValueError(
+            f"the variant or the parts of {encoding!r:.80} have changed since it was saved: undo "
+            'the edit, or set "summary" to null in a copy of the file to run it with the new ones'
+        )
     encoding = normalized_as(encoding, data["normalization"])
     genome = encoding.from_data(data["genome"])
     if data["dtype"] is not None and genome.dtype.kind == "f":  # JSON has one kind of float

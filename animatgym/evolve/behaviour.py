@@ -14,7 +14,6 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from numpy.typing import ArrayLike
 
 from animatgym.controllers.base import Encoding, Trials
 from animatgym.controllers.spaces.parts import NUMERIC, at, parts
@@ -22,6 +21,7 @@ from animatgym.episodes import Source
 from animatgym.episodes.probe import trace
 from animatgym.evolve.fitness import Fitness, fitnesses
 from animatgym.fused import bare
+from animatgym.summaries import close, weighed
 
 #: In place of the numbers, for what no seed fixes.
 UNREPEATABLE = "not repeatable"
@@ -31,13 +31,6 @@ STEPS, EPISODES, EPISODE_STEPS = 1000, 32, 250
 Behaviour = list[float] | str
 
 
-def close(a: Any, b: Any) -> bool:
-    """Whether two behaviours are the same, but for another processor's rounding."""
-    if isinstance(a, str) or isinstance(b, str) or a is None or b is None:
-        return bool(a == b)
-    return np.shape(a) == np.shape(b) and np.allclose(a, b, rtol=1e-5, atol=1e-9)
-
-
 def twice(measure: Callable[[], Iterable[float]]) -> Behaviour:
     """What `measure` gives, if it gives that again."""
     with np.errstate(all="ignore"):
@@ -45,15 +38,9 @@ def twice(measure: Callable[[], Iterable[float]]) -> Behaviour:
     return [float(f"{x:.9g}") for x in first] if close(first, second) else UNREPEATABLE
 
 
-def _weighed(numbers: ArrayLike) -> float:
-    """One number that follows the size, the sign and the place of each of these."""
-    values = np.clip(np.nan_to_num(np.ravel(numbers).astype(float)), -1e30, 1e30)
-    return float((2 * abs(values) + values) @ (2 + np.cos(np.arange(len(values)))))
-
-
 def _summary(space: gym.Space, values: Iterable[Any]) -> float:
     paths = [path for path, part in parts(space) if isinstance(part, NUMERIC)]
-    return _weighed([_weighed(at(value, path)) for value in values for path in paths])
+    return weighed([weighed(at(value, path)) for value in values for path in paths])
 
 
 def _episode(source: Source, seed: int, actions: int) -> tuple[float, float, float, int]:
@@ -68,7 +55,7 @@ def _episode(source: Source, seed: int, actions: int) -> tuple[float, float, flo
             if ended:
                 break
     source.close(env)
-    observations, rewards, successes = map(_weighed, np.reshape(moments, (-1, 3)).T)
+    observations, rewards, successes = map(weighed, np.reshape(moments, (-1, 3)).T)
     return observations, rewards, successes, len(moments)
 
 
@@ -77,7 +64,7 @@ def of_env(source: Source) -> Behaviour:
         episodes: list[tuple[float, ...]] = []
         while len(episodes) < EPISODES and sum(episode[-1] for episode in episodes) < STEPS:
             episodes.append(_episode(source, len(episodes), len(episodes)))
-        return map(_weighed, zip(*episodes, strict=True))
+        return map(weighed, zip(*episodes, strict=True))
 
     return twice(measure)
 
@@ -125,8 +112,8 @@ def of_encoding(encoding: Encoding, more: Collection[np.ndarray] = ()) -> Behavi
                 policy.reset()
                 yield _summary(encoding.action_space, map(policy.act, observations))
             if isinstance(genome, np.ndarray) and genome.dtype != object:
-                yield _weighed(genome)
-        yield from map(_weighed, more)
+                yield weighed(genome)
+        yield from map(weighed, more)
 
     return twice(measure)
 

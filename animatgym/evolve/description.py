@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from animatgym import checks
+from animatgym import checks, summaries
 from animatgym.controllers.base import Encoding
 from animatgym.controllers.gasnet import Variant, cases
 from animatgym.envs.base import KernelEnv
@@ -104,7 +104,7 @@ def difference(old: object, new: object, path: str = "") -> str | None:
         return next(filter(None, found), None)
     if path.endswith(("behaviour", "probe")):
         what = re.sub("probe$", "behaviour", path.strip()).replace("_", " ")
-        return None if behaviour.close(old, new) else f"the {what} on fixed trials has changed"
+        return None if summaries.close(old, new) else f"the {what} on fixed trials has changed"
     if path.endswith("constants"):
         return None
     return (

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from animatgym import summaries
 from animatgym.controllers.base import Encoding, Genome
 from animatgym.controllers.store import pack_genome, unpack_genome
 from animatgym.evolve import behaviour
@@ -36,4 +37,4 @@ def holds(task: Task, encoding: Encoding, witness: list[Any]) -> bool:
     """False if the genome now gets other returns, and no chance explains that."""
     packed, before = witness
     now = _returns(task, encoding, unpack_genome(encoding, packed))
-    return behaviour.UNREPEATABLE in (before, now) or behaviour.close(before, now)
+    return behaviour.UNREPEATABLE in (before, now) or summaries.close(before, now)

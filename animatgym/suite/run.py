@@ -17,7 +17,7 @@ import cloudpickle
 import gymnasium as gym
 import numpy as np
 
-from animatgym import files
+from animatgym import files, summaries
 from animatgym.controllers.base import Encoding, Genome, Trials
 from animatgym.controllers.gasnet import Variant
 from animatgym.episodes import step_by_step
@@ -48,8 +48,9 @@ def pack(condition: Condition, settings: dict[str, Any] | None = None) -> bytes:
     specs = [spec for one in (task, *again.values()) for spec in registered(one.source)]
     sent = dataclasses.replace(condition, task=task, encoding=encoding, again=again)
     settings = settings or describe(condition)
-    # A worker learns the name of a variant by unpickling it.
-    variant = Variant.known.get(str(settings.get("options", {}).get("variant")))
+    variant = condition.options.get("variant")
+    if not isinstance(variant, Variant):
+        variant = Variant.known.get(str(settings.get("options", {}).get("variant")))
     try:
         return cloudpickle.dumps((sent, settings, specs, variant))
     except Exception as error:
@@ -57,7 +58,9 @@ def pack(condition: Condition, settings: dict[str, Any] | None = None) -> bytes:
 
 
 def _unpack(packed: bytes, snapshot: tuple[modules.Snapshot, modules.Snapshot] | None) -> Condition:
-    condition, expected, specs, _ = cloudpickle.loads(packed)
+    condition, expected, specs, variant = cloudpickle.loads(packed)
+    if variant:  # in place of any of that name from an earlier study
+        Variant.known[variant.name] = variant
     adopt_registry(specs, lambda: get_task(condition.task).example)
     if snapshot and not modules.adopt(*snapshot):
         raise ValueError("a module has changed since it was imported: start Python again")
@@ -103,7 +106,7 @@ def changed_since(condition: Condition, runs: Collection[dict[str, Any]]) -> str
     task, encoding = get_task(condition.task), condition.make_encoding()
     code = of_own_code(encoding)
     for stored in runs:
-        if not behaviour.close(stored.get("controller_behaviour", code), code):
+        if not summaries.close(stored.get("controller_behaviour", code), code):
             return "the controller's behaviour on fixed inputs has changed"
     seeded = behaviour.UNREPEATABLE not in (
         code,

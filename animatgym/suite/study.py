@@ -9,6 +9,7 @@ from typing import Any
 
 from animatgym import checks
 from animatgym.controllers.base import Encoding
+from animatgym.controllers.gasnet import Variant
 from animatgym.evolve.description import of_encoding, of_task
 from animatgym.evolve.grid import CAP, CELLS
 from animatgym.evolve.named import get_task
@@ -117,6 +118,10 @@ class Study:
         object.__setattr__(self, "conditions", tuple(self.conditions))
         if not self.conditions or not all(isinstance(c, Condition) for c in self.conditions):
             raise ValueError("a study needs a list of one or more Conditions")
+        given = (condition.options.get("variant") for condition in self.conditions)
+        names = [variant.name for variant in {x for x in given if isinstance(x, Variant)}]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"two variants have the name {twice[0]!r}: give each its own")
         vars(self)["runs"] = checks.whole("runs", self.runs, 1, MAX_RUNS)
         vars(self)["first_seed"] = checks.whole("first_seed", self.first_seed, 0, 2**53)
         labels = [(c.setting, c.name) for c in self.conditions]

@@ -23,6 +23,7 @@ from animatgym.evolve.choice import METHODS
 from animatgym.evolve.description import of_own_code
 from animatgym.fused import fuse
 from animatgym.lanes import clip, kernel, lane_numbers, sqrt, tanh, where
+from animatgym.suite import Condition, Study
 from animatgym.testing import check_variant
 
 FOLDER = Path(__file__).parents[2] / "examples"
@@ -214,7 +215,9 @@ def test_an_edit_to_any_part_changes_the_behaviour_that_a_run_records():
         {},
         {"cloud": dataclasses.replace(gn.EXPONENTIAL, reach=1.01)},
         {"course": gn.INSTANT},
-        {"modulation": gn.ON_BIAS},
+        {"modulation": gn.ON_BIAS, "gases": [Gas("bias")]},
+        {"cloud": Cloud(ring, reach=math.inf)},
+        {"cloud": Cloud(ring, reach=math.inf, peak=1.001)},
         {"gases": [gn.GAIN_UP, Gas("gain", -3.9, per_gain=-1)]},
         {"genes": VARIANTS["plexus"].genes},
         {"genes": dataclasses.replace(VARIANTS["plexus"].genes, with_options=[0])},
@@ -223,6 +226,35 @@ def test_an_edit_to_any_part_changes_the_behaviour_that_a_run_records():
     assert found[0] == behaviour() and of_own_code(GasNet(ENV, variant="plexus")) is None
     for i, one in enumerate(found):
         assert not any(np.allclose(one, other, rtol=1e-5) for other in found[:i])
+
+
+def test_a_later_variant_of_the_same_name_takes_nothing_from_an_earlier_one(rng, tmp_path):
+    first = Variant("same")
+    policy = crowded(first, rng)
+    second = dataclasses.replace(first, course=gn.INSTANT)
+    assert GasNet.from_parameters(ENV, **policy.parameters).variant is first
+    assert GasNet(ENV, **policy.encoding.options).variant is first
+    assert pickle.loads(pickle.dumps(policy)).variant.course.rate is None
+    assert gn.get_variant("same") is second
+    rows = [Condition(f"{i}", TASK, options={"variant": x}) for i, x in enumerate([first, second])]
+    with pytest.raises(ValueError, match="two variants have the name 'same'"):
+        Study("sweep", rows)
+
+    policy.save(path := tmp_path / "policy.json")
+    with pytest.raises(ValueError, match="have changed since it was saved"):
+        ag.load(path)
+    path.with_stem("copy").write_text(json.dumps(json.loads(path.read_text()) | {"summary": None}))
+    assert ag.load(path.with_stem("copy")).variant is second
+    again = Variant("same")
+    assert ag.load(path).variant is again
+
+
+def test_the_summary_that_policy_files_hold_never_changes():
+    stored = json.loads((Path(__file__).parents[1] / "stored/variant-summaries.json").read_text())
+    for name in EXAMPLES:
+        np.testing.assert_allclose(
+            GasNet(ENV, variant=name).summary_of_parts(), stored[name], rtol=1e-6
+        )
 
 
 STUDY = """
@@ -280,7 +312,7 @@ BROKEN = {
     "outputs in -1..1": modulation(lambda node, total, gas, previous: total),
     "is `gated`, so with a gain of 0": modulation(ungated, gated=True),
     "`ignores`, which includes bias": {"modulation": Modulation(by_lane, ignores=["bias"])},
-    "gas 1 changes gas.bias, but": {"gases": [Gas("bias")]},
+    "gas 1 changes gas.bias, but": {"gases": [Gas("bias")], **modulation(ungated)},
     "keep gas in 1..2, but gas = 3": genes(third_of_two),
     "only the 1 in `count`": genes(past_the_end),
     "otherwise in a population than alone": {"modulation": Modulation(by_lane)},
@@ -301,6 +333,7 @@ def test_the_check_names_a_broken_promise(message):
         (lambda: Variant("bad", cloud=ring), "needs a Cloud"),
         (lambda: Variant("bad", gases=3), "list of 1 to 4"),
         (lambda: Variant("bad", gases=[gn.GAIN_UP] * 5), "list of 1 to 4"),
+        (lambda: Variant("bad", gases=[Gas("bias")]), "gas.bias, which its modulation does not"),
         (lambda: Cloud(math.exp), "@kernel"),
         (lambda: Cloud(ring, peak=-1), "peak"),
         (lambda: Course(gn.equations.ramp, rate=0), "rate"),

@@ -10,7 +10,10 @@ import animatgym
 ROOT = Path(animatgym.__file__).parent
 #: A module imports only from its own layer and from earlier ones.
 LAYERS = [
-    {"checks", "files", "fixed", "overrides", "plugins", "processes", "terminal", "typed"},
+    {
+        *("checks", "files", "fixed", "overrides", "plugins"),
+        *("processes", "summaries", "terminal", "typed"),
+    },
     {"lanes"},
     {"envs", "controllers"},
     {"fused"},

@@ -13,9 +13,10 @@ PARTS = """
 import numpy as np
 import animatgym as ag
 from animatgym.controllers import MLP
-from animatgym.controllers.gasnet import GAIN_DOWN, Variant
+from animatgym.controllers.gasnet import GAIN_DOWN, Course, Variant
 from animatgym.envs.pattern import Pattern
 from animatgym.evolve import Generation, Method, Search, run_trials
+from animatgym.lanes import kernel
 from animatgym.suite import Condition, Study
 
 class Ones(Pattern):
@@ -28,6 +29,7 @@ class Wide(MLP):
     pass
 
 damping = Variant("damping", gases=[GAIN_DOWN])
+endless = Variant("endless", course=Course(kernel(lambda t, on, rate: t + on * rate)))
 
 class Boaster(Method):
     '''Random search, which always claims success.'''
@@ -107,6 +109,7 @@ def test_a_methods_own_claim_is_not_the_verdict_and_it_resumes(run, parts):
         ("evolve gantry --method parts:Booster", "choose from Boaster"),
         ("evolve gantry --controller nowhere:Wide", "PYTHONPATH"),
         ("evolve gantry --variant parts:Wide", "must be a Variant"),
+        ("evolve pattern-7-5 --variant parts:endless", "time course must stay in 0..1"),
         ("evolve parts:np", "must be a Task"),
         ("bench parts:task --out a", "must be a Study"),
     ],

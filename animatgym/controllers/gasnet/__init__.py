@@ -3,7 +3,7 @@
 from animatgym.controllers.gasnet import equations
 from animatgym.controllers.gasnet.controller import GasNetController
 from animatgym.controllers.gasnet.encoding import GasNet
-from animatgym.controllers.gasnet.equations import Changes
+from animatgym.controllers.gasnet.equations import Changes, if_above
 from animatgym.controllers.gasnet.explicit import ExplicitGasNet
 from animatgym.controllers.gasnet.genes import option, signed
 from animatgym.controllers.gasnet.parts import (
@@ -49,6 +49,7 @@ __all__ = [
     "Variant",
     "equations",
     "get_variant",
+    "if_above",
     "option",
     "signed",
 ]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from animatgym import checks
 from animatgym.controllers.base import HasSpaces
-from animatgym.controllers.gasnet import compiling, genes, layout
+from animatgym.controllers.gasnet import cases, compiling, genes, layout
 from animatgym.controllers.gasnet.controller import GasNetController
-from animatgym.controllers.gasnet.variants import Variant, get_variant
+from animatgym.controllers.gasnet.variants import Variant, VariantName, get_variant
 from animatgym.controllers.kernels import KernelEncoding, Workspace
 from animatgym.lanes import record
 
@@ -34,7 +34,10 @@ class NodeRows(KernelEncoding):
             raise ValueError(
                 f"{self.motors} motors are too many: a GasNet has up to {MAX_NODES} nodes"
             )
-        self.options |= {"variant": self.variant.name, "motors": motors}
+        self.options |= {"variant": VariantName.of(self.variant), "motors": motors}
+
+    def summary_of_parts(self) -> list[float] | None:
+        return None if self.variant.built_in else list(cases.summary(self.variant))
 
     def configure(self, *, genes: int, pairs: int, **params: float) -> None:
         """Make `p`, for rows of so many genes and then `pairs` more for each node."""

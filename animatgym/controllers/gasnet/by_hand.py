@@ -58,7 +58,7 @@ def from_parameters(
     settings = {"variant": "gnet", "motors": "paired"}
     if original is not None:
         _check_original(original)
-        settings = {name: str(original[name].flat[0]) for name in settings}
+        settings = {name: original[name].item(0) for name in settings}
     encoding = ExplicitGasNet(
         env,
         variant=settings["variant"] if variant is None else variant,
@@ -214,7 +214,7 @@ def _spread(
         return np.where(before == after, given, after)
     if not _agrees(given, after):
         raise ValueError(
-            f"{', '.join(causes)} can have no effect beside a spread that does not come from the "
-            "clouds: change only the spread, or leave it out to have it worked out"
+            f"the new clouds from {', '.join(causes)} can have no effect beside a spread that does "
+            "not come from the old ones: keep the clouds, or give spread=None to have it worked out"
         )
     return given

@@ -1,7 +1,11 @@
-"""Fixed cases to try a variant's parts on: to check them, and to notice that one was edited."""
+"""Fixed cases to try a variant's parts on: to check them, and to notice that one was edited.
+
+Policy files hold `summary`, so the cases must never change. Hence the frozen RandomState.
+"""
 
 from __future__ import annotations
 
+import functools
 import itertools
 
 import numpy as np
@@ -12,6 +16,7 @@ from animatgym.controllers.gasnet.genes import GAINS
 from animatgym.controllers.gasnet.layout import EFFECTS, UNIT
 from animatgym.controllers.gasnet.parts import Cloud
 from animatgym.controllers.gasnet.variants import Variant
+from animatgym.summaries import weighed
 
 COUNT = 1000
 #: The columns of the cases that `tabulate.outputs` takes.
@@ -31,12 +36,12 @@ def moments(variant: Variant) -> np.ndarray:
 
 def units(variant: Variant) -> tuple[np.ndarray, np.ndarray]:
     """Nodes, and a row of COLUMNS for each. Values range from 0 to what a large network gives."""
-    rng = np.random.default_rng(0)
+    rng = np.random.RandomState(0)
     records = np.zeros(COUNT, UNIT)
     expressed = tabulate.expressed(variant.genes, *nodes(variant))
     for name in ("gain", "bias", "a0", "b0"):
         records[name] = expressed[name]
-    records["share"] = 1 / rng.integers(1, 10, COUNT)
+    records["share"] = 1 / rng.randint(1, 10, COUNT)
     shape = COUNT, len(COLUMNS)
     cases = rng.uniform(-1, 1, shape) * rng.choice([0, 0.3, 1, 5, 50], shape)
     cases[:, -1] = rng.uniform(-1, 1, COUNT)
@@ -52,16 +57,17 @@ def units(variant: Variant) -> tuple[np.ndarray, np.ndarray]:
 
 def nodes(variant: Variant) -> tuple[np.ndarray, np.ndarray]:
     """Extra genes, in which each takes every value, and nodes for them to change."""
-    rng = np.random.default_rng(0)
+    rng = np.random.RandomState(0)
     values = np.tile(np.arange(COUNT)[:, None] % 100, variant.genes.count)
     named = derived.defaults(variant, COUNT)
     named["gain"] = rng.choice(GAINS, COUNT)
     named["bias"] = rng.uniform(-1, 1, COUNT)
     named["radius"] = rng.uniform(0.1, 0.6, COUNT)
-    named["emits"] = rng.integers(2 + len(variant.gases), size=COUNT) * variant.has_gas
-    named["gas"] = 1 + rng.integers(len(variant.gases), size=COUNT)
+    named["emits"] = rng.randint(2 + len(variant.gases), size=COUNT) * variant.has_gas
+    named["gas"] = 1 + rng.randint(len(variant.gases), size=COUNT)
     named |= derived.effects(variant, named["gain"])
-    return rng.permuted(values, axis=0), derived.records(named)
+    shuffled = np.take_along_axis(values, rng.random(values.shape).argsort(axis=0), axis=0)
+    return shuffled, derived.records(named)
 
 
 def _genes_set_effects(variant: Variant) -> bool:
@@ -71,13 +77,25 @@ def _genes_set_effects(variant: Variant) -> bool:
 
 
 def results(variant: Variant) -> list[np.ndarray]:
-    """What each part gives on its cases."""
+    """What each part gives on its cases, and what else evolution depends on."""
+    promises = [variant.modulation.gated, *(1 + k for k in variant.genes.with_options)]
+    return [*_acting(variant), np.array(promises)]
+
+
+@functools.cache
+def summary(variant: Variant) -> tuple[float, ...]:
+    """A number for each thing that decides how a genome acts."""
+    return tuple(float(f"{weighed(values):.9g}") for values in _acting(variant))
+
+
+def _acting(variant: Variant) -> list[np.ndarray]:
     cloud = variant.cloud
+    expressed = tabulate.expressed(variant.genes, *nodes(variant))
     return [
-        np.array([cloud.reach, *tabulate.levels(cloud, distances(cloud))] if cloud else []),
+        tabulate.levels(cloud, distances(cloud)) if cloud else np.array([]),
+        distances(cloud)[-1:] if cloud else np.array([]),
         tabulate.courses(variant.course, *moments(variant)),
         tabulate.outputs(variant.modulation, *units(variant)),
-        tabulate.expressed(variant.genes, *nodes(variant)).view(float),
-        np.array([variant.modulation.gated, *(1 + k for k in variant.genes.with_options)]),
         np.array([Changes._fields.index(gas.changes) for gas in variant.gases]),
+        *(expressed[name] for name in sorted(derived.DEFAULTS)),
     ]

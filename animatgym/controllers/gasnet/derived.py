@@ -37,9 +37,11 @@ DEFAULTS = dict.fromkeys(NAMES, 0.0) | {
 
 def original(variant: Variant, motors: str, genome: np.ndarray, nodes: Nodes) -> np.ndarray:
     """A record for each node. That of an evolved network has the extra genes too."""
-    fields: list[tuple] = [("variant", f"U{MAX_NAME}"), ("motors", "U16")]
+    # Another variant may take the name of a user's.
+    kind, kept = (f"U{MAX_NAME}", variant.name) if variant.built_in else (object, variant)
+    fields: list[tuple] = [("variant", kind), ("motors", "U16")]
     fields += [(name, float) for name in nodes]
-    values: dict[str, object] = {"variant": variant.name, "motors": motors, **nodes}
+    values: dict[str, object] = {"variant": kept, "motors": motors, **nodes}
     if genome.dtype.kind == "i" and variant.genes.count:
         fields.append(("genes", int, (variant.genes.count,)))
         values["genes"] = genome[:, EXTRA : EXTRA + variant.genes.count]

@@ -53,7 +53,10 @@ class Changes(NamedTuple):
 
 @kernel
 def if_above(x: Lanes, threshold: Operand, then: Operand, otherwise: Operand) -> Lanes:
-    """`then` where x is above the threshold, and `otherwise` elsewhere."""
+    """`then` where `x` is above the `threshold`, and `otherwise` elsewhere.
+
+    Unlike `where`, it has a surrogate gradient in `animatgym.torch`.
+    """
     return where(x > threshold, then, otherwise)
 
 

@@ -42,6 +42,8 @@ def _nothing(genes: np.ndarray, node: Params) -> None:
 
 
 NO_GENES = Genes(_nothing, 0)
+#: The fields of `Changes` that each built-in modulation reads.
+_READ = {ON_GAIN.output: ["gain"], ON_BIAS.output: ["bias"], ON_EXPONENTS.output: ["a", "b"]}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,6 +96,13 @@ class Variant:
         for part, kind in parts:
             if not isinstance(part, kind):
                 raise ValueError(f"the variant {name} needs a {kind.__name__} in place of {part!r}")
+        read = _READ.get(self.modulation.output)
+        for number, gas in enumerate(self.gases, 1):
+            if read and gas.changes not in read:
+                raise ValueError(
+                    f"gas {number} of the variant {name} changes gas.{gas.changes}, which its "
+                    "modulation does not read: give it a Modulation that does"
+                )
         Variant.known[name] = self
 
     @property
@@ -125,7 +134,21 @@ class Variant:
     def __setstate__(self, state: dict[str, object]) -> None:
         """A worker process learns the name of a variant that it is sent."""
         vars(self).update(state)
-        Variant.known[self.name] = self
+        Variant.known.setdefault(self.name, self)
+
+
+class VariantName(str):
+    """A name in `options`. It leads back to its own variant, though a later one takes the name."""
+
+    variant: Variant
+
+    @classmethod
+    def of(cls, variant: Variant) -> str:
+        if variant.built_in:
+            return variant.name
+        name = cls(variant.name)
+        name.variant = variant
+        return name
 
 
 def get_variant(variant: str | Variant) -> Variant:
@@ -136,10 +159,14 @@ def get_variant(variant: str | Variant) -> Variant:
     """
     if isinstance(variant, Variant):
         return variant
+    if isinstance(variant, VariantName):
+        return variant.variant
     try:
         return Variant.known[checks.one_of("variant", variant, Variant.known)]
     except ValueError as error:
-        raise ValueError(f"{error}; or import the module that defines it") from None
+        raise ValueError(
+            f"{error}; or import the module that defines it, as with --import MODULE"
+        ) from None
 
 
 @kernel
