@@ -114,6 +114,7 @@ class FlatEncoding(KernelEncoding):
             mutation_rate=self.options["mutation_rate"],
             mutation_width=self.options["mutation_width"],
             **params,
+            end_of_params=0,  # or numba warns that a longer `p` is a kind of a shorter one
         )
 
     def sample(self, rng: np.random.Generator) -> np.ndarray:
