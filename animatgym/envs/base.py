@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
@@ -13,33 +13,19 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike, DTypeLike
 
 from animatgym import checks
-from animatgym.envs.dynamics import Dynamics, episode
+from animatgym.envs.dynamics import Dynamics
+from animatgym.envs.single_kernels import single_kernels
 from animatgym.envs.spec import KernelSpec
 from animatgym.fixed import read_only
 from animatgym.lanes import (
     WIDTH,
-    Fields,
-    Kernel,
     Params,
-    Records,
     aligned,
-    cast,
-    clip,
-    compiled,
-    fields,
-    kernel,
-    lane,
-    rows,
 )
 from animatgym.overrides import overrides
 
 MAX_STEPS = 10**7
 MAX_SEED = 2**64 - 1
-#: The rows of an env's `box`.
-LOW, HIGH = range(2)
-
-#: Arrays are passed in faster to a function that does not allocate.
-for_python = functools.partial(compiled, allocates=False)
 
 
 def next_seed(seed: int) -> int:
@@ -61,75 +47,6 @@ def _options(kind: type) -> frozenset[str]:
             parameters = inspect.signature(base).parameters.values()
             names.update(p.name for p in parameters if p.kind is not p.VAR_KEYWORD)
     return frozenset(names)
-
-
-@functools.cache
-def observer(dynamics: Dynamics, dtype: type) -> Kernel:
-    """observe(p, s, elements, observation): lanes across elements, for a state whose lanes are
-    all the same. `elements` is padded to whole rows, and `observation` is flat."""
-    aim = dynamics.aim
-    sense = dynamics.sense
-
-    @kernel
-    def observe(p: Params, s: Fields, elements: np.ndarray, observation: np.ndarray) -> None:
-        for first in range(0, observation.size, WIDTH):
-            value = cast(sense(p, s, aim(p, s, rows(elements)[first // WIDTH])), dtype)
-            if first + WIDTH <= observation.size:
-                rows(observation)[first // WIDTH] = value
-            else:
-                for j in range(observation.size - first):
-                    observation[first + j] = lane(value, j)
-
-    return observe
-
-
-class _Single(NamedTuple):
-    reset: Kernel
-    look: Kernel
-    step: Kernel
-
-
-@functools.cache
-def _single(dynamics: Dynamics, dtype: np.dtype) -> _Single:
-    """Reset, look and step for one env in all the lanes. `memory` is state, then action."""
-    begin, advance = episode(dynamics)
-    number: type = dtype.type
-    observe = observer(dynamics, number)
-    layout = dynamics.state
-    words = dynamics.words
-
-    @for_python
-    def reset(
-        p: Records, memory: np.ndarray, elements: np.ndarray, seed: int, observation: np.ndarray
-    ) -> None:
-        begin(p[0], fields(memory, layout), cast(seed, np.uint64))
-        observe(p[0], fields(memory, layout), elements, observation.reshape(-1))
-
-    @for_python
-    def look(p: Params, memory: np.ndarray, elements: np.ndarray, observation: np.ndarray) -> None:
-        observe(p, fields(memory, layout), elements, observation.reshape(-1))
-
-    @for_python
-    def step(
-        p: Records,
-        memory: np.ndarray,
-        elements: np.ndarray,
-        limit: int,
-        box: np.ndarray,
-        action: np.ndarray,
-        observation: Any,
-    ) -> tuple[bool, float, bool, bool, bool]:
-        s = fields(memory, layout)
-        clipped = rows(memory) + words
-        for k, value in enumerate(action.flat):
-            if np.isnan(value):
-                return False, 0.0, False, False, False
-            clipped[k] = clip(cast(value, np.float32), box[LOW, k], box[HIGH, k])
-        reward, terminated, truncated, success = advance(p[0], s, clipped, limit)
-        observe(p[0], s, elements, observation.reshape(-1))
-        return True, lane(reward, 0), lane(terminated, 0), lane(truncated, 0), lane(success, 0)
-
-    return _Single(reset, look, step)
 
 
 class KernelEnv(gym.Env):
@@ -190,7 +107,7 @@ class KernelEnv(gym.Env):
         self._bind()
 
     def _bind(self) -> None:
-        kernels = _single(self.dynamics, self._dtype)
+        kernels = single_kernels(self.dynamics, self._dtype)
         self._reset = kernels.reset
         self._step = kernels.step
         # numba is slower to take a read-only array, so `step` keeps the writable ones.
@@ -351,7 +268,9 @@ class KernelEnv(gym.Env):
             dtype: of the result: float32 or uint8.
         """
         observation = np.empty(shape, dtype)
-        _single(self.dynamics, observation.dtype).look(params, self._memory, elements, observation)
+        single_kernels(self.dynamics, observation.dtype).look(
+            params, self._memory, elements, observation
+        )
         return observation
 
     def reset(

@@ -16,7 +16,8 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
 from animatgym import checks
-from animatgym.envs.base import HIGH, LOW, MAX_SEED, MAX_STEPS, KernelEnv, assigned_by_itself
+from animatgym.envs.base import MAX_SEED, MAX_STEPS, KernelEnv, assigned_by_itself
+from animatgym.envs.single_kernels import HIGH, LOW
 from animatgym.envs.vector_kernels import (
     ENDED,
     FLAGS,

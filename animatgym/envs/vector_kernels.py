@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from animatgym.envs.base import HIGH, LOW, for_python, next_seed, observer
+from animatgym.envs.base import next_seed
 from animatgym.envs.dynamics import Dynamics, episode
+from animatgym.envs.single_kernels import HIGH, LOW, for_python, observer
 from animatgym.lanes import (
     WIDTH,
     Kernel,
