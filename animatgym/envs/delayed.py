@@ -43,7 +43,7 @@ def advance(p: Params, s: Fields, action: Rows) -> tuple[Lanes, Lanes, Lanes]:
 
 @kernel
 def sense(p: Params, s: Fields, element: Lanes) -> Lanes:
-    lit = (element == s.side) & (s.step < p.cue_steps)
+    lit = (element == s.side) & (s.step < cast(p.cue_steps, np.uint32))
     return where(lit | ((element == JUNCTION) & (s.step >= s.junction)), 1.0, 0.0)
 
 

@@ -15,12 +15,13 @@ def state(**layout: str | tuple[str, int]) -> np.dtype:
     """The layout of an env's state. The uint32 field `step` is always there, and counts the steps.
 
     Args:
-        layout: `name="f4"` for a float32, `"u4"` for a uint32, or `("f4", n)` for an array.
+        layout: `name="f4"` for a float32, `"i4"` for an int32, `"u4"` for a uint32, or
+            `("f4", n)` for an array.
     """
     dtype = np.dtype([("step", "u4"), *layout.items()])
     for name in layout:
-        if dtype[name].base not in (np.float32, np.uint32):
-            raise ValueError(f"the state field {name} must be 'f4' or 'u4', not {dtype[name]}")
+        if dtype[name].base not in (np.float32, np.int32, np.uint32):
+            raise ValueError(f"the state field {name} must be f4, i4 or u4, not {dtype[name]}")
     return dtype
 
 
@@ -82,6 +83,6 @@ def episode(dynamics: Dynamics) -> Episode:
         reward, terminated, success = advance(p, s, action)
         terminated = cast(terminated, np.bool_)
         success = cast(success, np.bool_)
-        return cast(reward, np.float32), terminated, s.step >= limit, success
+        return cast(reward, np.float32), terminated, s.step >= cast(limit, np.uint32), success
 
     return Episode(begin, step)

@@ -23,11 +23,11 @@ def start(p: Params, s: Fields, seed: Lanes) -> None:
 @kernel
 def advance(p: Params, s: Fields, action: Rows) -> tuple[Lanes, bool, Lanes]:
     output = action[0] > 0
-    match = output == (s.phase < p.ones)
-    s.phase = where(s.phase + 1 == p.period, 0, s.phase + 1)
+    match = output == (s.phase < cast(p.ones, np.uint32))
+    s.phase = where(s.phase + 1 == cast(p.period, np.uint32), 0, s.phase + 1)
     s.matches += cast(match, np.uint32)
     s.recent = s.recent << 1 | cast(output, np.uint32)
-    return where(match, p.reward, 0.0), False, s.matches == p.steps
+    return where(match, p.reward, 0.0), False, s.matches == cast(p.steps, np.uint32)
 
 
 @kernel

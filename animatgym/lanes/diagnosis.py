@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import re
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 
@@ -15,8 +14,6 @@ from numba.core.errors import NumbaError, TypingError
 from animatgym.lanes import faults
 from animatgym.lanes.faults import Fault, KernelError, Place
 from animatgym.lanes.lane_types import FieldsType, LaneType, RowsType, can_store, kind_of
-
-_COLOURS = re.compile(r"\x1b\[\d+m")
 
 
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
@@ -55,11 +52,17 @@ def _missing_field(state: compiler.StateDict, error: KeyError) -> Exception:
     record = frame.f_locals.get("self")
     for statement in _statements(state) if isinstance(record, types.Record) else ():
         node = statement.value if isinstance(statement, ir.Assign) else statement
-        name = getattr(node, "attr", None)
+        name = _attribute(node)
         if (name,) == error.args:
             fault = faults.no_field(str(name), _field_names(record) or ())
             return KernelError(_place(statement.loc), fault)
     return error
+
+
+def _attribute(node: ir.Inst) -> str | None:
+    """The name that it reads or writes. An Expr raises a KeyError for what it lacks."""
+    reads = isinstance(node, ir.Expr) and node.op == "getattr"
+    return node.attr if reads or isinstance(node, ir.SetAttr) else None
 
 
 def _explain(state: compiler.StateDict, error: TypingError) -> KernelError:
@@ -75,13 +78,7 @@ def _explain(state: compiler.StateDict, error: TypingError) -> KernelError:
 
 
 def _in_numbas_words(place: Place, error: TypingError) -> KernelError:
-    lines = _COLOURS.sub("", str(error)).splitlines()
-    cause = next((line for line in lines if line.strip() and not line.startswith("Failed in")), "")
-    remedy = (
-        "Use only what numba compiles, and make no arrays. NUMBA_FULL_TRACEBACKS=1 shows numba's "
-        "report, and NUMBA_DISABLE_JIT=1 runs kernels as plain Python."
-    )
-    return KernelError(place, Fault(cause, remedy))
+    return KernelError(place, faults.in_numbas_words(str(error)))
 
 
 def _statements(state: compiler.StateDict) -> list[ir.Stmt]:
@@ -146,7 +143,9 @@ class _Search:
             return _field(self._type(node.target), node.attr)
         if isinstance(node, ir.SetItem | ir.StaticSetItem):
             index = node.index if isinstance(node, ir.SetItem) else node.index_var
-            return _item(place, *map(self._type, (node.target, index, node.value)))
+            return (
+                _item(place, *map(self._type, (node.target, index, node.value))) if index else None
+            )
         if not isinstance(node, ir.Expr):
             return None
         if node.op == "getattr":
@@ -162,7 +161,7 @@ class _Search:
         if node.op in ("binop", "inplace_binop"):
             function = node.fn if node.op == "binop" else node.immutable_fn
             return self._operator(place, function, [node.lhs, node.rhs])
-        return self._call(place, node) if node.op == "call" and not node.vararg else None
+        return self._call(place, node) if node.op == "call" else None
 
     def _resolves(self, function: object, operands: list[types.Type], **named: types.Type) -> bool:
         try:
@@ -186,6 +185,10 @@ class _Search:
     def _call(self, place: Place, call: ir.Expr) -> Fault | KernelError | None:
         function = self._type(call.func)
         operands = [self._type(variable) for variable in call.args]
+        if call.vararg:
+            if not isinstance(self._type(call.vararg), types.BaseTuple):
+                return None
+            operands += self._type(call.vararg)
         named = {name: self._type(variable) for name, variable in call.kws}
         if isinstance(function, types.Dispatcher):
             return _kernel_call(place, function.dispatcher, operands, named)
@@ -215,7 +218,7 @@ class _Search:
     def _origin(self, variable: ir.Var) -> ir.Expr | None:
         """The call that gave a variable its value, alone or in a tuple."""
         value = ir_utils.guard(ir_utils.get_definition, self.state.func_ir, variable)
-        step = getattr(value, "op", None)
+        step = value.op if isinstance(value, ir.Expr) else None
         if step in ("static_getitem", "exhaust_iter"):
             return self._origin(value.value)
         return value if step == "call" else None
@@ -272,6 +275,8 @@ def _kernel_call(
         callee.get_call_template(tuple(operands), named)
     except KernelError as error:
         if error.place.in_lanes:  # the user's call is what is wrong
+            if code.co_name in ("uniform", "key"):
+                return faults.DRAW
             return faults.refused(code.co_name, [_describe(operand) for operand in operands])
         return KernelError(error.place, error.fault)
     except TypingError as error:  # in a helper that numba compiles by itself

@@ -16,6 +16,7 @@ from numba.core.errors import TypingError
 from animatgym.lanes.rules import BOOL, Kind
 
 _LANES = Path(__file__).parent
+_COLOURS = re.compile(r"\x1b\[\d+m")
 
 
 class Place(NamedTuple):
@@ -57,6 +58,9 @@ class KernelError(TypingError, ValueError):
         heading = f"{self.place.file}:{self.place.line}: {self.place.source}".removesuffix(": ")
         return "\n".join([heading, *self.fault])
 
+    def patch_message(self, new_message: str) -> None:
+        """numba would put the name of its pipeline in `args`, which `repr` shows."""
+
     def __reduce__(self) -> tuple[type, tuple[Place, Fault]]:
         return KernelError, (self.place, self.fault)
 
@@ -93,9 +97,11 @@ def one_number(place: Place) -> Fault:
             "`range` needs one number, but each lane has its own.",
             "Loop to the largest count, and leave lanes out with `where(i < count, new, old)`.",
         )
+    if re.search(r"\b(uniform|key)\(", place.source):
+        return DRAW
     return Fault(
         "This needs one number, but each lane has its own.",
-        "Convert lanes with `cast(x, np.float32)` or `cast(x, np.uint32)`; index only NumPy "
+        "Convert lanes with `cast(x, np.float32)` or `cast(x, np.int32)`; index only NumPy "
         "arrays with them.",
     )
 
@@ -105,10 +111,34 @@ ROW_BY_LANES = Fault(
     "Rows take one index for all lanes.",
     "Write `gather(rows, index)` or `scatter(rows, index, x)`, with the index clipped.",
 )
+DRAW = Fault(
+    "`uniform` and `key` take the `seed` of `start`, and a plain number that names the draw.",
+    "For noise at each step, keep `s.key = key(seed, 0)` and take `unit(fold(s.key, s.step))`.",
+)
 PRINT = Fault(
     "Compiled code cannot print lanes.",
     "Set the environment variable NUMBA_DISABLE_JIT=1, which runs kernels as plain Python.",
 )
+
+
+def not_a_kernel(name: str) -> Fault:
+    return Fault(
+        f"`{name}` is a Python function, which a kernel cannot call.",
+        f"Add `@kernel` above `def {name}`.",
+    )
+
+
+def in_numbas_words(report: str) -> Fault:
+    """For what only numba's own report explains."""
+    lines = _COLOURS.sub("", report).splitlines()
+    cause = next((line for line in lines if line.strip() and not line.startswith("Failed in")), "")
+    if function := re.match(r"Untyped global name '(\w+)'.*<class 'function'>", cause):
+        return not_a_kernel(function[1])
+    remedy = (
+        "Use only what numba compiles, and make no arrays. NUMBA_FULL_TRACEBACKS=1 shows numba's "
+        "report, and NUMBA_DISABLE_JIT=1 runs kernels as plain Python."
+    )
+    return Fault(cause, remedy)
 
 
 def no_field(name: str, known: Iterable[str]) -> Fault:

@@ -16,7 +16,7 @@ from numba.extending import lower_cast, models, register_model
 from numba.np.numpy_support import as_dtype
 
 from animatgym.lanes import rules
-from animatgym.lanes.rules import BOOL, Kind, Rule
+from animatgym.lanes.rules import BOOL, INT32, UINT32, Kind, Rule
 
 
 class LaneType(types.Type):
@@ -31,7 +31,21 @@ class LaneType(types.Type):
         return Conversion.safe if can_store(other, self) else None
 
     def unify(self, typing: Context, other: types.Type) -> LaneType | None:
-        return common([self, other])
+        lanes = common([self, other])
+        kinds = {kind_of(self), kind_of(other)}
+        return EitherSign(self.width) if lanes and kinds == {INT32, UINT32} else lanes
+
+
+class EitherSign(LaneType):
+    """uint32 lanes that have met a plain integer, and are int32 if that was negative.
+
+    `s.step + p.offset` must be able to go below 0, and `key + p.salt` must not. Only the value
+    tells them apart, so these lanes carry one flag, which LLVM drops wherever it is constant.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__(types.uint32, width)
+        self.name = f"lanes(uint32 or int32 x {width})"
 
 
 class RowsType(types.Type):
@@ -58,6 +72,16 @@ class _LaneModel(models.PrimitiveModel):
     def __init__(self, manager: DataModelManager, lanes: LaneType) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
         super().__init__(manager, lanes, ir.VectorType(element, lanes.width))
+
+
+@register_model(EitherSign)
+class _EitherSignModel(models.PrimitiveModel):
+    def __init__(self, manager: DataModelManager, lanes: EitherSign) -> None:
+        super().__init__(manager, lanes, _bits_and_flag(lanes.width))
+
+
+def _bits_and_flag(width: int) -> ir.Type:
+    return ir.LiteralStructType([ir.VectorType(ir.IntType(32), width), ir.IntType(1)])
 
 
 register_model(RowsType)(models.OpaqueModel)
@@ -89,7 +113,45 @@ def common(
         return None
     kinds = [kind for kind in map(kind_of, operands) if kind is not None]
     dtype = rule(kinds) if len(kinds) == len(operands) else None
-    return None if dtype is None else lanes_of(dtype, widths.pop())
+    if dtype is None:
+        return None
+    if dtype == BOOL and any(map(_is_more_than_a_bit, operands)):
+        dtype = INT32
+    if dtype == UINT32 and any(map(_may_bring_sign, operands)):
+        return EitherSign(widths.pop())
+    return lanes_of(dtype, widths.pop())
+
+
+def _is_more_than_a_bit(operand: types.Type) -> bool:
+    return isinstance(operand, types.IntegerLiteral) and operand.literal_value not in (0, 1)
+
+
+def _may_bring_sign(operand: types.Type) -> bool:
+    if isinstance(operand, types.IntegerLiteral):
+        return operand.literal_value < 0
+    return operand.signed if isinstance(operand, types.Integer) else isinstance(operand, EitherSign)
+
+
+def with_sign(
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    bits: ir.Value,
+    operands: Sequence[tuple[ir.Value, types.Type]],
+) -> ir.Value:
+    """32-bit lanes as `EitherSign`, signed if one of these operands makes them so."""
+    signed = ir.IntType(1)(0)
+    for value, kind in operands:
+        if isinstance(kind, EitherSign):
+            signed = builder.or_(signed, builder.extract_value(value, 1))
+        elif _may_bring_sign(kind):
+            number = context.cast(builder, value, kind, types.int64)
+            signed = builder.or_(signed, builder.icmp_signed("<", number, number.type(0)))
+    return _flagged(builder, bits, signed)
+
+
+def _flagged(builder: ir.IRBuilder, bits: ir.Value, signed: ir.Value) -> ir.Value:
+    empty = ir.Constant(_bits_and_flag(bits.type.count), ir.Undefined)
+    return builder.insert_value(builder.insert_value(empty, bits, 0), signed, 1)
 
 
 def can_store(operand: types.Type, target: LaneType) -> bool:
@@ -106,6 +168,9 @@ def can_store(operand: types.Type, target: LaneType) -> bool:
 def _spread(
     context: BaseContext, builder: ir.IRBuilder, plain: types.Type, lanes: LaneType, value: ir.Value
 ) -> ir.Value:
+    if isinstance(lanes, EitherSign):
+        bits = _spread(context, builder, plain, lanes_of(UINT32, lanes.width), value)
+        return with_sign(context, builder, bits, [(value, plain)])
     empty = ir.Constant(context.get_value_type(lanes), ir.Undefined)
     value = context.cast(builder, value, plain, lanes.dtype)
     first = builder.insert_element(empty, value, ir.IntType(32)(0))
@@ -116,6 +181,14 @@ def _spread(
 def _convert(
     context: BaseContext, builder: ir.IRBuilder, old: LaneType, new: LaneType, value: ir.Value
 ) -> ir.Value:
+    if isinstance(new, EitherSign):
+        bits = context.cast(builder, value, old, lanes_of(UINT32, new.width))
+        return _flagged(builder, bits, ir.IntType(1)(int(old.kind.kind == "i")))
+    if isinstance(old, EitherSign):
+        bits = builder.extract_value(value, 0)
+        as_signed = _convert(context, builder, lanes_of(INT32, old.width), new, bits)
+        as_unsigned = _convert(context, builder, lanes_of(UINT32, old.width), new, bits)
+        return builder.select(builder.extract_value(value, 1), as_signed, as_unsigned)
     target = context.get_value_type(new)
     from_float = rules.is_float(old.kind)
     to_float = rules.is_float(new.kind)
@@ -131,9 +204,11 @@ def _convert(
         return (builder.fpext if new.kind.itemsize > size else builder.fptrunc)(value, target)
     # The signed conversions, because AVX2 has no others.
     int32 = ir.VectorType(ir.IntType(32), new.width)
+    signed = (new if from_float else old).kind.kind == "i"
+    extend = builder.sext if signed else builder.zext
     if to_float:
-        return builder.sitofp(builder.zext(value, int32) if size < 4 else value, target)
+        return builder.sitofp(extend(value, int32) if size < 4 else value, target)
     if from_float:
         value = builder.fptosi(value, int32)
         size = 4
-    return (builder.zext if new.kind.itemsize > size else builder.trunc)(value, target)
+    return (extend if new.kind.itemsize > size else builder.trunc)(value, target)

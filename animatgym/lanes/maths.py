@@ -85,14 +85,23 @@ def exp2(x: Lanes) -> Lanes:
 
 
 @kernel
-def log2(x: Lanes) -> Lanes:
-    """The logarithm to base 2 of x >= 0, within 3e-7 plus rounding. It is -127 at 0."""
+def _finite_log2(x: Lanes) -> Lanes:
+    """For x >= 0. It is -127 at 0."""
     # Split x into a power of two and a factor within sqrt(2) of 1.
     shifted = bitcast(cast(x, np.float32), np.uint32) + (0x3F800000 - 0x3F3504F3)
     factor = bitcast((shifted & 0x7FFFFF) + 0x3F3504F3, np.float32)
     s = (factor - 1) / (factor + 1)
     p = fma(fma(0.599087965, s * s, 0.961467438), s * s, 2.885391308)
     return fma(s, p, cast(shifted >> 23, np.float32) - 127)
+
+
+@kernel
+def log2(x: Lanes) -> Lanes:
+    """The logarithm to base 2 of x >= 1e-37, within 3e-7 plus rounding. As in NumPy, it is -inf at
+    0 and NaN below."""
+    x = cast(x, np.float32)
+    result = where(x < math.inf, _finite_log2(x), x)
+    return where(x < 0, math.nan, where(x == 0, -math.inf, result))
 
 
 @kernel
@@ -110,7 +119,7 @@ def log(x: Lanes) -> Lanes:
     """The natural logarithm of x >= 1e-37, within 3e-7 and a relative 2e-7. As in NumPy, it is
     -inf at 0 and NaN below."""
     x = cast(x, np.float32)
-    result = where(x < math.inf, log2(x) * _LN_2, x)
+    result = where(x < math.inf, _finite_log2(x) * _LN_2, x)
     return where(x > 0, result, where(x == 0, -math.inf, math.nan))
 
 
@@ -131,6 +140,13 @@ def sin(x: Lanes) -> Lanes:
 def cos(x: Lanes) -> Lanes:
     """The cosine of x radians, within 1.5e-6 while abs(x) < 1e6."""
     return cos_sin(_as_turns(x))[0]
+
+
+@kernel
+def tan(x: Lanes) -> Lanes:
+    """The tangent of x radians, as `sin(x) / cos(x)`."""
+    cosine, sine = cos_sin(_as_turns(x))
+    return sine / cosine
 
 
 @kernel
@@ -165,7 +181,7 @@ def power(x: Lanes, y: Lanes) -> Lanes:
     """
     x = cast(x, np.float32)
     y = cast(y, np.float32)
-    size = exp2(y * log2(abs(x)))
+    size = exp2(y * _finite_log2(abs(x)))
     size = where((x == 0) & (y != 0), where(y > 0, 0.0, math.inf), size)
     odd = rint(0.5 * y) != 0.5 * y
     of_negative = where(rint(y) == y, where(odd, -size, size), math.nan)
@@ -190,7 +206,7 @@ def whole_power(x: Lanes, n: int) -> Lanes:
 def quotient(a: Lanes, b: Lanes) -> Lanes:
     """a // b for floats, which is exact while abs(a / b) < 1e6."""
     whole = floor(a / b)
-    rest = fma(-whole, b, a)
+    rest = where(whole == 0, a, fma(-whole, b, a))  # b may be infinite
     rounded_up = where(b > 0, rest < 0, rest > 0)
     return whole - rounded_up
 
@@ -198,4 +214,5 @@ def quotient(a: Lanes, b: Lanes) -> Lanes:
 @kernel
 def remainder(a: Lanes, b: Lanes) -> Lanes:
     """a % b for floats, with the sign of b. It is exactly rounded while abs(a / b) < 1e6."""
-    return fma(-quotient(a, b), b, a)
+    whole = quotient(a, b)
+    return where(whole == 0, a + 0.0, fma(-whole, b, a))  # b may be infinite

@@ -34,8 +34,9 @@ from animatgym.lanes.primitive import Typed, Values, primitive
 from animatgym.lanes.rules import UINT32, WIDTH
 
 ROW_BYTES = 4 * WIDTH
-#: The most rows that an item of `slots` takes.
-SLOT_ROWS = 8
+_SLOT_VALUES = 8
+#: The most rows that an item of `slots` takes. Lanes that carry their sign take two.
+SLOT_ROWS = 2 * _SLOT_VALUES
 
 _CACHE_LINE = 64
 _BYTES = ir.IntType(8).as_pointer()
@@ -117,7 +118,7 @@ def slots(width: int, memory: types.Type, example: types.Type) -> Typed:
     """
     parts = list(example) if isinstance(example, types.BaseTuple) else [example]
     fits = all(isinstance(part, LaneType) and part.kind.itemsize == 4 for part in parts)
-    if not fits or len(parts) > SLOT_ROWS:
+    if not fits or len(parts) > _SLOT_VALUES:
         return None
     return _pointer(RowsType(example), memory, example)
 
@@ -208,7 +209,7 @@ def gather(width: int, r: types.Type, index: types.Type) -> Typed:
 
     Args:
         r: Rows, such as an array in the state.
-        index: uint32 lanes. Clip it, since a lane that has ended still runs.
+        index: integer lanes. Clip it, since a lane that has ended still runs.
     """
 
     def emit(context: BaseContext, builder: ir.IRBuilder, _: Signature, values: Values) -> ir.Value:
@@ -228,7 +229,7 @@ def scatter(width: int, r: types.Type, index: types.Type, x: types.Type) -> Type
 
     Args:
         r: Rows, such as an array in the state.
-        index: uint32 lanes. Clip it, since a lane that has ended still runs.
+        index: integer lanes. Clip it, since a lane that has ended still runs.
         x: what to write.
     """
 

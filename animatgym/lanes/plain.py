@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from animatgym.lanes import faults, rules
 from animatgym.lanes.faults import KernelError, Place
-from animatgym.lanes.rules import BOOL, Kind
+from animatgym.lanes.rules import BOOL, INT32, UINT32, Kind
 
 #: What each operator, and each function of Python's or NumPy's, does when it is given lanes.
 OPERATIONS: dict[Callable[..., object], Callable[..., PlainLanes]] = {}
@@ -105,10 +105,20 @@ def converted(x: Any, dtype: np.dtype, width: int) -> np.ndarray:
     if values.dtype == dtype or BOOL in (dtype, values.dtype):
         return values.astype(dtype, copy=False)
     if values.dtype.kind == "f":
-        return (values if dtype.kind == "f" else values.astype(np.int32)).astype(dtype)
+        if dtype.kind == "f":
+            return values.astype(dtype)
+        return values.astype(np.int32).view(f"{dtype.kind}4").astype(dtype)
     size = values.dtype.itemsize
     signed = dtype.kind == "f" and size >= 4
-    return values.view(f"i{size}" if signed else f"u{size}").astype(dtype)
+    return (values.view(f"i{size}") if signed else values).astype(dtype)
+
+
+def to_hold(dtype: np.dtype, operands: Sequence[Any]) -> np.dtype:
+    """int32 in place of a mask or of uint32, if those cannot hold a plain integer operand."""
+    numbers = [x for x in operands if kind_of(x) is int]
+    if dtype == BOOL and any(x not in (0, 1) for x in numbers):
+        return INT32
+    return INT32 if dtype == UINT32 and any(x < 0 for x in numbers) else dtype
 
 
 def fma(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
@@ -117,7 +127,7 @@ def fma(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
 
 
 def where(width: int, mask: object, a: object, b: object) -> PlainLanes:
-    dtype = rules.widest(kinds_of("where", [mask, a, b])[1:])
+    dtype = to_hold(rules.widest(kinds_of("where", [mask, a, b])[1:]), [a, b])
     width = width_of([mask, a, b], width)
     chosen = converted(mask, BOOL, width)
     return PlainLanes(np.where(chosen, converted(a, dtype, width), converted(b, dtype, width)))
@@ -126,6 +136,11 @@ def where(width: int, mask: object, a: object, b: object) -> PlainLanes:
 def cast(width: int, x: object, dtype: DTypeLike) -> PlainLanes:
     kinds_of("cast", [x])
     return PlainLanes(converted(x, np.dtype(dtype), width))
+
+
+def unsigned(width: int, x: object) -> object:
+    signed = isinstance(x, PlainLanes) and x.values.dtype == INT32
+    return cast(width, x, UINT32) if signed else x
 
 
 def bitcast(width: int, x: PlainLanes, dtype: DTypeLike) -> PlainLanes:

@@ -39,7 +39,7 @@ class Primitive(_Intrinsic):
         def definition(typing: object, *kinds: types.Type, **named: types.Type) -> Typed:
             return define(width, *kinds, **named)
 
-        super().__init__(define.__name__, definition)
+        super().__init__(define.__name__, definition, prefer_literal=True)
         self.define = define
         self.plain = plain
         self.width = width

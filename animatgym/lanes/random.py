@@ -12,7 +12,7 @@ import numpy as np
 
 from animatgym.lanes.compiler import kernel
 from animatgym.lanes.kinds import Lanes
-from animatgym.lanes.vector import cast
+from animatgym.lanes.vector import cast, unsigned
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -42,9 +42,9 @@ def fold(parent: Lanes, data: Lanes) -> Lanes:
 
     Args:
         parent: a key.
-        data: a whole number, such as the step, as uint32 lanes or plain.
+        data: a whole number, such as the step, as lanes or plain.
     """
-    x = parent + data * 0x9E3779B9
+    x = unsigned(parent + unsigned(data) * 0x9E3779B9)
     x = (x ^ (x >> 16)) * 0x21F0AAAD
     return (x ^ (x >> 15)) * 0x735A2D97
 
@@ -52,14 +52,14 @@ def fold(parent: Lanes, data: Lanes) -> Lanes:
 @kernel
 def cross(a: Lanes, b: Lanes) -> Lanes:
     """A key from the keys `a` and `b`: half the work of `fold`, since both are mixed already."""
-    x = (a ^ b) * 0x21F0AAAD
+    x = unsigned(a ^ b) * 0x21F0AAAD
     return (x ^ (x >> 15)) * 0x735A2D97
 
 
 @kernel
 def unit(a: Lanes) -> Lanes:
     """The key `a` as float32, uniform in [0, 1)."""
-    return cast(a >> 8, np.float32) * 2.0**-24
+    return cast(unsigned(a) >> 8, np.float32) * 2.0**-24
 
 
 @kernel

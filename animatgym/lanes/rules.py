@@ -14,6 +14,8 @@ WIDTHS = (1, 16, 32)
 BOOL = np.dtype(np.bool_)
 FLOAT32 = np.dtype(np.float32)
 UINT32 = np.dtype(np.uint32)
+INT32 = np.dtype(np.int32)
+INT64 = np.dtype(np.int64)
 
 #: What an operand is: the dtype of lanes, or `bool`, `int` or `float` for a plain number.
 Kind: TypeAlias = np.dtype | type
@@ -26,17 +28,28 @@ def is_float(kind: Kind) -> bool:
 
 
 def widest(kinds: Sequence[Kind]) -> np.dtype:
-    """Masks give way to integers, and integers to floats. Plain numbers never widen lanes."""
+    """Masks give way to integers, and integers to floats. Up to 32 bits, unsigned gives way to
+    signed; seeds stay uint64. Plain numbers never widen lanes."""
     lanes = [kind for kind in kinds if isinstance(kind, np.dtype)]
     if not lanes or any(map(is_float, kinds)):
         lanes = [kind for kind in lanes if is_float(kind)] or [FLOAT32]
-    return max(lanes, key=lambda dtype: (dtype != BOOL, dtype.itemsize))
+    dtype = max(lanes, key=lambda dtype: (dtype != BOOL, dtype.itemsize, dtype.kind == "u"))
+    return _signed(dtype) if any(kind.kind == "i" for kind in lanes) else dtype
+
+
+def _signed(dtype: np.dtype) -> np.dtype:
+    return INT32 if dtype.kind == "u" and dtype.itemsize <= INT32.itemsize else dtype
 
 
 def numbers(kinds: Sequence[Kind]) -> np.dtype:
     """Masks count as floats, so that `2 * mask - 1` can be negative."""
     dtype = widest(kinds)
     return FLOAT32 if dtype == BOOL else dtype
+
+
+def differences(kinds: Sequence[Kind]) -> np.dtype:
+    """As `numbers`, but able to be negative."""
+    return _signed(numbers(kinds))
 
 
 def factors(kinds: Sequence[Kind]) -> np.dtype:
@@ -53,7 +66,10 @@ def bit_patterns(kinds: Sequence[Kind]) -> np.dtype | None:
 
 
 def shifts(kinds: Sequence[Kind]) -> np.dtype | None:
+    """A signed count leaves unsigned lanes unsigned."""
     dtype = bit_patterns(kinds)
+    if dtype is not None and dtype == INT32 and kinds[0] == UINT32:
+        return UINT32
     return UINT32 if dtype is not None and dtype == BOOL else dtype
 
 
@@ -66,4 +82,6 @@ def looked_up(table: np.dtype) -> np.dtype:
     """The lanes that an array of this dtype gives, when lanes index it."""
     if table.kind == "f":
         return FLOAT32
+    if table.kind == "i":
+        return INT32
     return BOOL if table == BOOL else UINT32

@@ -13,17 +13,19 @@ from llvmlite import ir
 from numba import types
 from numba.core.base import BaseContext
 from numba.core.typing import Signature
-from numba.extending import lower_builtin, type_callable
+from numba.core.typing.templates import CallableTemplate, infer_global
+from numba.extending import lower_builtin
 
-from animatgym.lanes import maths, plain, rules, vector
+from animatgym.lanes import integers, maths, plain, rules, vector
 from animatgym.lanes.compiler import kernel
 from animatgym.lanes.interpreter import in_python
 from animatgym.lanes.kinds import Kernel, Lanes
 from animatgym.lanes.lane_types import LaneType, common, kind_of
+from animatgym.lanes.operation import Operation
 from animatgym.lanes.plain import PlainLanes
 from animatgym.lanes.primitive import Typed, Values
 from animatgym.lanes.rules import Kind
-from animatgym.lanes.vector import Operation, comparison, from_llvm, maximum, minimum, where
+from animatgym.lanes.vector import comparison, from_llvm, maximum, minimum, where
 from animatgym.lanes.widths import at_width
 
 
@@ -34,6 +36,7 @@ class _Call(NamedTuple):
 
     def typed(self, width: int, *operands: types.Type) -> Typed:
         dispatcher: Any = at_width(self.kernel, width)
+        operands = tuple(map(types.unliteral, operands))
         dispatcher.compile(operands)
         code = dispatcher.overloads[operands]
 
@@ -65,7 +68,7 @@ def _define(
         if lanes is None or len(operands) not in counts:
             return None
         kinds = [kind_of(operand) for operand in operands]
-        return pick(kinds).typed(lanes.width, *map(types.unliteral, operands))
+        return pick(kinds).typed(lanes.width, *operands)
 
     def typer(a: types.Type, b: types.Type = None, c: types.Type = None) -> types.Type | None:
         found = typed([operand for operand in (a, b, c) if operand is not None])
@@ -86,11 +89,24 @@ def _define(
 
     for function in functions:
         plain.OPERATIONS[function] = in_plain_python
-        type_callable(function)(lambda context: typer)
+        _register(function, typer)
         for count in counts:
             for classes in itertools.product((LaneType, types.Number, types.Boolean), repeat=count):
                 if LaneType in classes:
                     lower_builtin(function, *classes)(lower)
+
+
+def _register(function: Callable[..., object], typer: Callable[..., types.Type | None]) -> None:
+    """As numba's `type_callable`, but the typer sees constants, and so knows their signs."""
+
+    class Template(CallableTemplate):
+        key = staticmethod(function)
+        prefer_literal = True
+
+        def generic(self) -> Callable[..., types.Type | None]:
+            return typer
+
+    infer_global(function, types.Function(Template))
 
 
 def _operator(name: str, ufunc: np.ufunc) -> list[Callable[..., object]]:
@@ -113,6 +129,31 @@ def _where(mask: Lanes, a: Lanes, b: Lanes) -> Lanes:
     return where(mask, a, b)
 
 
+@kernel
+def _numpys_minimum(a: Lanes, b: Lanes) -> Lanes:
+    return where(a != a, a, minimum(a, b))
+
+
+@kernel
+def _numpys_maximum(a: Lanes, b: Lanes) -> Lanes:
+    return where(a != a, a, maximum(a, b))
+
+
+@kernel
+def _numpys_clip(x: Lanes, low: Lanes, high: Lanes) -> Lanes:
+    return _numpys_minimum(_numpys_maximum(x, low), high)
+
+
+@kernel
+def _sign(x: Lanes) -> Lanes:
+    return where(x > 0, 1, where(x < 0, -1, x))
+
+
+@kernel
+def _square(x: Lanes) -> Lanes:
+    return x * x
+
+
 def _by_dtype(on_floats: Kernel, on_integers: Operation) -> Callable[[list[Kind]], _Meaning]:
     return lambda kinds: _Call(on_floats) if rules.is_float(rules.numbers(kinds)) else on_integers
 
@@ -128,14 +169,16 @@ def _by_exponent(kinds: list[Kind]) -> _Meaning:
 _B = ir.IRBuilder
 for _name, _operation in {
     "add": Operation("+", rules.numbers, np.add, _B.fadd, _B.add),
-    "sub": Operation("-", rules.numbers, np.subtract, _B.fsub, _B.sub),
+    "sub": Operation("-", rules.differences, np.subtract, _B.fsub, _B.sub),
     "mul": Operation("*", rules.factors, np.multiply, _B.fmul, _B.mul),
     "truediv": Operation("/", rules.floats, np.divide, _B.fdiv),
     "and": Operation("&", rules.bit_patterns, np.bitwise_and, None, _B.and_),
     "or": Operation("|", rules.bit_patterns, np.bitwise_or, None, _B.or_),
     "xor": Operation("^", rules.bit_patterns, np.bitwise_xor, None, _B.xor),
-    "lshift": Operation("<<", rules.shifts, np.left_shift, None, _B.shl),
-    "rshift": Operation(">>", rules.shifts, np.right_shift, None, _B.lshr),
+    "lshift": Operation("<<", rules.shifts, np.left_shift, None, integers.shift_left),
+    "rshift": Operation(
+        ">>", rules.shifts, np.right_shift, None, integers.shift_right, integers.signed_shift_right
+    ),
 }.items():
     assert isinstance(_operation.in_numpy, np.ufunc)
     _define(_operator(_name, _operation.in_numpy), [2], _operation)
@@ -150,19 +193,33 @@ for _function, _operation in {
 }.items():
     _define([_function, _operation.in_numpy], [2], _operation)
 
-_QUOTIENT = Operation("//", rules.numbers, np.floor_divide, None, _B.udiv)
-_REMAINDER = Operation("%", rules.numbers, np.remainder, None, _B.urem)
+_QUOTIENT = Operation(
+    "//", rules.numbers, np.floor_divide, None, integers.quotient, integers.signed_quotient
+)
+_REMAINDER = Operation(
+    "%", rules.numbers, np.remainder, None, integers.remainder, integers.signed_remainder
+)
 _SAME = Operation("+", rules.widest, np.copy, lambda builder, x: x, lambda builder, x: x)
+_NEGATIVE = Operation("-", rules.differences, np.negative, _B.fneg, integers.negative)
+_FABS = from_llvm("fabs", np.abs)
+_ABS = Operation(
+    "abs", rules.numbers, np.abs, _FABS.on_floats, _SAME.on_integers, integers.absolute
+)
 
 _define(_operator("floordiv", np.floor_divide), [2], _by_dtype(maths.quotient, _QUOTIENT))
 _define(_operator("mod", np.remainder), [2], _by_dtype(maths.remainder, _REMAINDER))
 _define([*_operator("pow", np.power), pow, math.pow], [2], _by_exponent)
 _define([operator.pos], [1], _SAME)
-_define([operator.neg, np.negative], [1], Operation("-", rules.floats, np.negative, _B.fneg))
+_define([operator.neg, np.negative], [1], _NEGATIVE)
 _define([operator.invert], [1], Operation("~", rules.bit_patterns, np.invert, None, _B.not_))
-_define([abs, operator.abs, math.fabs, np.abs, np.fabs], [1], from_llvm("fabs", np.abs))
-_define([min, np.minimum], [2, 3], _by_count(vector.MINIMUM, _least_of_three))
-_define([max, np.maximum], [2, 3], _by_count(vector.MAXIMUM, _greatest_of_three))
+_define([abs, operator.abs, np.abs], [1], _ABS)
+_define([math.fabs, np.fabs], [1], _FABS)
+_define([np.sign], [1], _Call(_sign))
+_define([np.square], [1], _Call(_square))
+_define([np.minimum], [2], _Call(_numpys_minimum))
+_define([np.maximum], [2], _Call(_numpys_maximum))
+_define([min], [2, 3], _by_count(vector.MINIMUM, _least_of_three))
+_define([max], [2, 3], _by_count(vector.MAXIMUM, _greatest_of_three))
 _define([math.floor, np.floor], [1], vector.FLOOR)
 _define([math.ceil, np.ceil], [1], from_llvm("ceil", np.ceil))
 _define([round, np.rint], [1], vector.RINT)
@@ -174,8 +231,9 @@ _define([math.log, np.log], [1], _Call(maths.log))
 _define([math.log2, np.log2], [1], _Call(maths.log2))
 _define([math.sin, np.sin], [1], _Call(maths.sin))
 _define([math.cos, np.cos], [1], _Call(maths.cos))
+_define([math.tan, np.tan], [1], _Call(maths.tan))
 _define([math.tanh, np.tanh], [1], _Call(maths.tanh))
 _define([math.atan2, np.arctan2], [2], _Call(maths.atan2))
 _define([math.hypot, np.hypot], [2], _Call(maths.hypot))
-_define([np.clip], [3], _Call(maths.clip))
+_define([np.clip], [3], _Call(_numpys_clip))
 _define([np.where], [3], _Call(_where))

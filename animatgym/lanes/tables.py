@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -18,8 +17,6 @@ from animatgym.lanes import rules
 from animatgym.lanes.lane_types import LaneType, common, lanes_of
 from animatgym.lanes.primitive import Typed, Values
 from animatgym.lanes.vector import MAXIMUM, MINIMUM
-
-_INT32 = np.dtype(np.int32)
 
 
 def _indices(index: types.Type) -> list[types.Type]:
@@ -48,7 +45,7 @@ def _clipped(
         assert MAXIMUM.on_floats and MINIMUM.on_floats
         index = MAXIMUM.on_floats(builder, index, index.type(None))
         index = MINIMUM.on_floats(builder, index, context.cast(builder, size, types.intp, kind))
-    lanes = lanes_of(_INT32, width)
+    lanes = lanes_of(rules.INT32, width)
     index = context.cast(builder, index, kind, lanes)
     last = context.cast(builder, builder.sub(size, size.type(1)), types.intp, lanes)
     zero = index.type(None)

@@ -8,7 +8,6 @@ neighbours nor the processor. Each emits LLVM IR in place, which compiles many t
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -18,46 +17,10 @@ from numba.core.base import BaseContext
 from numba.core.typing import Signature
 
 from animatgym.lanes import plain, rules
-from animatgym.lanes.lane_types import LaneType, common, kind_of, lanes_of
-from animatgym.lanes.plain import PlainLanes
+from animatgym.lanes.lane_types import EitherSign, LaneType, common, kind_of, lanes_of, with_sign
+from animatgym.lanes.operation import Instruction, Operation
 from animatgym.lanes.primitive import Typed, Values, primitive
-from animatgym.lanes.rules import BOOL, UINT32, WIDTH, Rule
-
-#: (builder, *operands) -> result
-Instruction: TypeAlias = Callable[..., ir.Value]
-
-
-class Operation(NamedTuple):
-    """Something that is done to each lane, once a rule has given the operands one dtype."""
-
-    name: str
-    rule: Rule
-    in_numpy: Callable[..., np.ndarray]
-    on_floats: Instruction | None
-    on_integers: Instruction | None = None
-    gives_mask: bool = False
-
-    def typed(self, width: int, *operands: types.Type) -> Typed:
-        lanes = common(operands, self.rule, width)
-        if lanes is None:
-            return None
-        instruction = self.on_floats if rules.is_float(lanes.kind) else self.on_integers
-        assert instruction
-
-        def emit(context: BaseContext, builder: ir.IRBuilder, _: Signature, x: Values) -> ir.Value:
-            return instruction(builder, *x)
-
-        result = lanes_of(BOOL, lanes.width) if self.gives_mask else lanes
-        return result(*[lanes] * len(operands)), emit
-
-    def plain(self, width: int, *operands: object) -> PlainLanes:
-        dtype = self.rule(plain.kinds_of(self.name, operands))
-        if dtype is None:
-            plain.refuse(self.name, operands)
-        width = plain.width_of(operands, width)
-        unsigned = np.dtype(f"u{dtype.itemsize}") if dtype.kind == "i" else dtype
-        result = self.in_numpy(*[plain.converted(x, unsigned, width) for x in operands])
-        return PlainLanes(result if self.gives_mask else result.view(dtype))
+from animatgym.lanes.rules import BOOL, INT32, INT64, UINT32, WIDTH
 
 
 def from_llvm(name: str, in_numpy: Callable[..., np.ndarray]) -> Operation:
@@ -77,10 +40,11 @@ def comparison(symbol: str, in_numpy: Callable[..., np.ndarray]) -> Operation:
     floats = ir.IRBuilder.fcmp_unordered if symbol == "!=" else ir.IRBuilder.fcmp_ordered
     return Operation(
         symbol,
-        rules.widest,
+        rules.factors,
         in_numpy,
         lambda builder, a, b: floats(builder, symbol, a, b),
         lambda builder, a, b: builder.icmp_unsigned(symbol, a, b),
+        lambda builder, a, b: builder.icmp_signed(symbol, a, b),
         gives_mask=True,
     )
 
@@ -95,7 +59,9 @@ def _choice(name: str, test: Operation) -> Operation:
     def in_numpy(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return np.where(test.in_numpy(a, b), a, b)
 
-    return Operation(name, rules.widest, in_numpy, select(test.on_floats), select(test.on_integers))
+    on_floats = select(test.on_floats)
+    on_integers = select(test.on_integers)
+    return Operation(name, rules.widest, in_numpy, on_floats, on_integers, select(test.on_signed))
 
 
 FMA = from_llvm("fma", plain.fma)
@@ -172,7 +138,15 @@ def where(width: int, mask: types.Type, a: types.Type, b: types.Type) -> Typed:
     width = width_of([mask, a, b], width)
     lanes = common([a, b], width=width)
     assert lanes
-    return _typed(lanes(lanes_of(BOOL, width), lanes, lanes), ir.IRBuilder.select)
+    signature = lanes(lanes_of(BOOL, width), lanes, lanes)
+    if not isinstance(lanes, EitherSign):
+        return _typed(signature, ir.IRBuilder.select)
+
+    def emit(context: BaseContext, builder: ir.IRBuilder, _: Signature, x: Values) -> ir.Value:
+        bits = builder.select(x[0], *[builder.extract_value(value, 0) for value in x[1:]])
+        return with_sign(context, builder, bits, [(value, lanes) for value in x[1:]])
+
+    return signature, emit
 
 
 @primitive(plain.cast)
@@ -181,13 +155,21 @@ def cast(width: int, x: types.Type, dtype: types.Type) -> Typed:
 
     Args:
         x: lanes or a plain number. Floats are truncated to integers, and must be within 2**31
-            of 0. A uint32 from 2**31 up becomes a negative float, so `0 - 1` gives -1.0.
-        dtype: `np.float32`, `np.uint32`, `np.bool_` or the like.
+            of 0. A uint32 from 2**31 up becomes a negative float.
+        dtype: `np.float32`, `np.int32`, `np.uint32`, `np.bool_` or the like.
     """
     if kind_of(x) is None or not isinstance(dtype, types.NumberClass):
         return None
     lanes = LaneType(dtype.instance_type, width_of([x], width))
     return _typed(lanes(lanes, dtype), lambda builder, value, _: value)
+
+
+@primitive(plain.unsigned)
+def unsigned(width: int, x: types.Type) -> Typed:
+    """The bits of int32 lanes as uint32, for a hash. Anything else stays as it is."""
+    signed = isinstance(x, LaneType) and x.kind in (INT32, UINT32)
+    result = lanes_of(UINT32, x.width) if signed else types.unliteral(x)
+    return _typed(result(result), lambda builder, value: value)
 
 
 @primitive(plain.bitcast)
@@ -200,7 +182,7 @@ def bitcast(width: int, x: types.Type, dtype: types.Type) -> Typed:
     def emit(context: BaseContext, builder: ir.IRBuilder, _: Signature, values: Values) -> ir.Value:
         return builder.bitcast(values[0], context.get_value_type(lanes))
 
-    return lanes(x, dtype), emit
+    return lanes(lanes_of(x.kind, x.width), dtype), emit
 
 
 def _as_integer(builder: ir.IRBuilder, mask: ir.Value) -> ir.Value:
@@ -236,6 +218,8 @@ def lane(width: int, x: types.Type, j: types.Type) -> Typed:
     """Lane number `j` of `x`, as a plain number."""
     if not isinstance(x, LaneType):
         return None
+    if isinstance(x, EitherSign):
+        x = lanes_of(INT64, x.width)
     return _typed(x.dtype(x, types.int64), ir.IRBuilder.extract_element)
 
 

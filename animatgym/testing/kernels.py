@@ -6,6 +6,7 @@ There a stray write raises an error in place of damaging memory, and no width ne
 from __future__ import annotations
 
 import contextlib
+import random
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -55,10 +56,16 @@ def _as_far_as_possible() -> Iterator[None]:
         warnings.warn(f"the kernels' contracts were not checked: {error}", stacklevel=5)
 
 
+def _global_generators() -> tuple[object, ...]:
+    _, words, *rest = np.random.get_state()
+    return np.asarray(words).tobytes(), rest, random.getstate()
+
+
 def _call(name: str, kernel: Kernel, width: int, spared: str, *arguments: object) -> Any:
     """`spared` names the arguments that are read-only."""
+    generators = _global_generators()
     try:
-        return in_python(at_width(kernel, width))(*arguments)
+        result = in_python(at_width(kernel, width))(*arguments)
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         places = [Place(frame.filename, frame.lineno or 0) for frame in frames]
@@ -68,6 +75,12 @@ def _call(name: str, kernel: Kernel, width: int, spared: str, *arguments: object
         inside = not isinstance(error, IndexError)
         require(inside, f"`{name}` stays inside its rows and arrays, but {error}, at {at}")
         raise _NotPlainPython(f"`{name}` fails as plain Python: {error}") from error
+    require(
+        _global_generators() == generators,
+        f"`{name}` draws nothing from `np.random` or `random`, which no seed fixes; write "
+        "`uniform(seed, n, low, high)` in `start`, or `unit(fold(s.key, s.step))` later",
+    )
+    return result
 
 
 def _check_lanes(run: _Run) -> list[_Result]:

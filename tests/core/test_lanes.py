@@ -53,10 +53,11 @@ def test_float_operations_are_exactly_numpys(rng):
 @kernel
 def integer_operations(a, b):
     return (
-        *(a + b, a - b, a * b, a // b, a % b, a & b, a | b, a ^ b, ~a, a << 5, a >> 5),
+        *(a + b, ln.cast(a - b, np.uint32), a * b, a // b, a % b),
+        *(a & b, a | b, a ^ b, ~a, a << 5, a >> 5),
         *(ln.minimum(a, b), ln.where(a > b, a, 1), ln.cast(ln.cast(a >> 8, np.float32), np.uint32)),
         ln.cast(ln.cast(a, np.uint64) * ln.cast(b, np.uint64) >> 32, np.uint32),
-        ln.where(ln.mask(ln.bits(a > b)), ln.lane_numbers(), ln.lane(a, 3)),
+        ln.where(ln.mask(ln.bits(a > b)), ln.lane_numbers(), ln.cast(ln.lane(a, 3), np.uint32)),
     )
 
 

@@ -11,7 +11,7 @@ import animatgym as ag
 from animatgym.controllers import MLP
 from animatgym.envs import Dynamics, KernelEnv, state
 from animatgym.envs.dynamics import episode
-from animatgym.lanes import KernelError, aligned, clip, fields, kernel, record, rows, tanh
+from animatgym.lanes import KernelError, aligned, clip, fields, kernel, record, rows, tanh, uniform
 from animatgym.lanes.interpreter import in_python
 
 STATE = state(speed="f4", count="u4", cells=("f4", 3))
@@ -66,6 +66,15 @@ def with_no_parameter(p, s, action):
     return p.froce * s.speed, False, False  # here
 
 
+def with_no_parameter_later(p, s, action):
+    size = abs(s.speed) + 1
+    return size * p.mass, False, False  # here
+
+
+def drawing_by_step(p, s, action):
+    return uniform(0, s.step, -1, 1), False, False  # here
+
+
 def storing_a_float(p, s, action):
     s.count += 0.5  # here
     return s.speed, False, False
@@ -91,6 +100,19 @@ def helper(x):
 
 def through_a_helper(p, s, action):
     return helper(s.speed), False, False
+
+
+def through_a_star(p, s, action):
+    arguments = (s.speed,)
+    return helper(*arguments), False, False
+
+
+def undecorated(x):
+    return 2 * x
+
+
+def with_a_python_helper(p, s, action):
+    return undecorated(s.speed), False, False  # here
 
 
 def with_all_the_action(p, s, action):
@@ -141,6 +163,7 @@ def require_three_lines(error, function, cause, remedy):
     assert len(found) == 3 and isinstance(error, ValueError)
     assert found[0].startswith(f"{__file__}:{line}: ") and cause in found[1] and remedy in found[2]
     assert str(pickle.loads(pickle.dumps(error))) == str(error)
+    assert "pipeline" not in repr(error)
 
 
 @pytest.mark.parametrize("form", [lambda function: function, in_python], ids=["compiled", "plain"])
@@ -157,6 +180,9 @@ def require_three_lines(error, function, cause, remedy):
         (reading_no_field, "no field `sped`", "Write `speed`"),
         (writing_no_field, "no field `sped`", "Write `speed`"),
         (with_no_parameter, "no field `froce`", "Write `force`"),
+        (with_no_parameter_later, "no field `mass`", "The fields are force"),
+        (drawing_by_step, "`uniform`", "unit(fold(s.key, s.step))"),
+        (through_a_star, "`if`", "where("),
         (storing_a_float, "float32 lanes where uint32 lanes belong", "cast(x, np.uint32)"),
         (indexing_rows, "one index", "gather("),
         (with_no_such_function, "`arccos` does not work on float32 lanes", "animatgym.lanes"),
@@ -168,7 +194,7 @@ def require_three_lines(error, function, cause, remedy):
 def test_a_slip_gets_three_lines(advance, cause, remedy, form):
     with pytest.raises(KernelError) as caught:
         one_step(advance, form)
-    culprit = helper.py_func if advance is through_a_helper else advance
+    culprit = helper.py_func if advance in (through_a_helper, through_a_star) else advance
     require_three_lines(caught.value, culprit, cause, remedy)
 
 
@@ -178,6 +204,7 @@ def test_a_slip_gets_three_lines(advance, cause, remedy, form):
         (with_print, "cannot print lanes", "NUMBA_DISABLE_JIT=1"),
         (with_no_such_name, "speed", "NUMBA_FULL_TRACEBACKS=1"),
         (returning_rows, "`returning_rows` returns rows", "`reward, terminated, success`"),
+        (with_a_python_helper, "`undecorated` is a Python function", "`@kernel`"),
         (taking_two, "takes 2 arguments", "advance(p, s, action)"),
     ],
 )
