@@ -96,6 +96,10 @@ def _holds_lanes(kind: types.Type) -> bool:
     return isinstance(kind, LaneType | RowsType | FieldsType)
 
 
+def _is_mixed(kind: types.Type) -> bool:
+    return isinstance(kind, types.BaseTuple) and _holds_lanes(kind) and len(set(kind)) > 1
+
+
 def _describe(operand: types.Type) -> str:
     if isinstance(operand, types.BaseTuple):
         return f"a tuple of {faults.values(len(operand))}"
@@ -154,6 +158,8 @@ class _Search:
             owner = self._type(node.value)
             index = self._type(node.index)
             return None if self._resolves(node.fn, [owner, index]) else _item(place, owner, index)
+        if node.op == "getiter":
+            return faults.MIXED_TUPLE if _is_mixed(self._type(node.value)) else None
         if node.op == "exhaust_iter":
             return _unpacking(self._type(node.value), node.count)
         if node.op == "unary":
@@ -241,6 +247,8 @@ def _storing(value: types.Type, target: types.Type) -> Fault | None:
 def _item(
     place: Place, owner: types.Type, index: types.Type, value: types.Type = None
 ) -> Fault | None:
+    if _is_mixed(owner) and value is None:
+        return faults.MIXED_TUPLE
     if isinstance(owner, RowsType):
         if isinstance(index, LaneType):
             return faults.ROW_BY_LANES

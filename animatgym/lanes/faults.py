@@ -58,8 +58,8 @@ class KernelError(TypingError, ValueError):
         heading = f"{self.place.file}:{self.place.line}: {self.place.source}".removesuffix(": ")
         return "\n".join([heading, *self.fault])
 
-    def patch_message(self, new_message: str) -> None:
-        """numba would put the name of its pipeline in `args`, which `repr` shows."""
+    def __repr__(self) -> str:
+        return f"KernelError({str(self)!r})"
 
     def __reduce__(self) -> tuple[type, tuple[Place, Fault]]:
         return KernelError, (self.place, self.fault)
@@ -114,6 +114,10 @@ ROW_BY_LANES = Fault(
 DRAW = Fault(
     "`uniform` and `key` take the `seed` of `start`, and a plain number that names the draw.",
     "For noise at each step, keep `s.key = key(seed, 0)` and take `unit(fold(s.key, s.step))`.",
+)
+MIXED_TUPLE = Fault(
+    "The items of this tuple differ in type, so only a constant can pick one.",
+    "Give all of them one dtype with `cast`, as in `cast(x, np.int32)`.",
 )
 PRINT = Fault(
     "Compiled code cannot print lanes.",

@@ -2,6 +2,7 @@
 
 import gymnasium as gym
 import numba
+import numpy as np
 import pytest
 from numba.extending import intrinsic
 
@@ -62,6 +63,10 @@ def advance_into_p(p, s, action):
     return s.x, False, False
 
 
+def advance_by_numpy(p, s, action):
+    return s.x + np.random.normal(), False, False
+
+
 def sense_and_count(p, s, element):
     s.x *= 0.5
     return s.x
@@ -76,6 +81,7 @@ def sense_and_count(p, s, element):
         ({"advance": advance_outside}, r"`advance` stays inside its rows.*s\.cells\[2\] = 1"),
         ({"advance": advance_into_p}, "`advance` does not write into `p`"),
         ({"sense": sense_and_count}, r"`sense` does not write into .* state, at .*\.py:\d+: s\.x"),
+        ({"advance": advance_by_numpy}, "`advance` draws nothing from `np.random`"),
         ({"aim": sense}, "what `aim` gives stays the same"),
     ],
 )

@@ -107,6 +107,12 @@ def through_a_star(p, s, action):
     return helper(*arguments), False, False
 
 
+def looping_over_a_mix(p, s, action):
+    for count in (s.count, s.count - 1):  # here
+        s.speed += count
+    return s.speed, False, False
+
+
 def undecorated(x):
     return 2 * x
 
@@ -205,6 +211,7 @@ def test_a_slip_gets_three_lines(advance, cause, remedy, form):
         (with_no_such_name, "speed", "NUMBA_FULL_TRACEBACKS=1"),
         (returning_rows, "`returning_rows` returns rows", "`reward, terminated, success`"),
         (with_a_python_helper, "`undecorated` is a Python function", "`@kernel`"),
+        (looping_over_a_mix, "differ in type", "`cast`"),
         (taking_two, "takes 2 arguments", "advance(p, s, action)"),
     ],
 )

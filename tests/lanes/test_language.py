@@ -140,7 +140,7 @@ def with_integers(a, b):
     count = n
     count += a > 0
     return (
-        *(n * 0.5, a + n, n / 4, (n - 3) * 1.0, abs(n - 3), -n, n**2, 1.0 * count),
+        *(n * 0.5, a + n, n / 4, (n - 3) * 1.0, 1.0 * abs(n - 3), 1.0 * -n, n**2, 1.0 * count),
         *(ln.where(n < 2.5, n, a), SPEEDS[n], SPEEDS[a], a * MOVES[n % 3]),
         *(ln.where(WALLS[n & 1, a], 1, 0), 1.0 * WALLS[1, n - 1]),
     )
