@@ -243,10 +243,10 @@ def _load(observations: np.ndarray, reads: np.ndarray, scaling: Records, inputs:
         value = cast(observations[0, element], np.float32)
         if count == WIDTH:  # a loop of a known length is unrolled
             for j in range(1, WIDTH):
-                value = where(lane_numbers() == j, observations[j, element], value)
+                value = where(lane_numbers() == np.uint32(j), observations[j, element], value)
         else:
             for j in range(1, count):
-                value = where(lane_numbers() == j, observations[j, element], value)
+                value = where(lane_numbers() == np.uint32(j), observations[j, element], value)
         inputs[k] = scaled(value, scaling[element])
 
 
