@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from importlib.util import find_spec
 from typing import Any
 
@@ -11,8 +12,10 @@ if find_spec("sb3_contrib") is None:
 import torch
 from gymnasium import spaces
 from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
 from stable_baselines3.common.type_aliases import Schedule
+from stable_baselines3.common.vec_env import VecEnvWrapper, VecNormalize
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
@@ -76,6 +79,7 @@ class NetworkPolicy(RecurrentActorCriticPolicy):
             raise ValueError('give the policy to start from: policy_kwargs={"start": policy}')
         network = Network(start, logit_scale=logit_scale)
         _check(start, observation_space, action_space, options)
+        _refuse_normalized_observations()
         if not isinstance(net_arch, list | None):
             raise ValueError("net_arch must list the critic's layers, since the actor has none")
         is_dict = isinstance(observation_space, spaces.Dict)
@@ -114,6 +118,16 @@ class NetworkPolicy(RecurrentActorCriticPolicy):
         """The actor as an ordinary policy, which acts as `predict(..., deterministic=True)`."""
         return self.network.policy()
 
+    def set_training_mode(self, mode: bool) -> None:
+        """RecurrentPPO calls this before it updates, by when it may have another env.
+
+        Args:
+            mode: whether to train.
+        """
+        if mode:
+            _refuse_normalized_observations()
+        super().set_training_mode(mode)
+
     def _get_constructor_parameters(self) -> dict[str, object]:
         """What `save` keeps for `load`."""
         inherited = super()._get_constructor_parameters()
@@ -137,6 +151,32 @@ class NetworkPolicy(RecurrentActorCriticPolicy):
             episode_starts = torch.zeros_like(episode_starts)
         process = RecurrentActorCriticPolicy._process_sequence
         return process(features, lstm_states, episode_starts, lstm)
+
+
+def _calling_model() -> BaseAlgorithm | None:
+    """Stable-Baselines3 gives a policy neither its model nor its env, so only the stack tells."""
+    frame = inspect.currentframe()
+    while frame:
+        if frame.f_code.co_varnames[:1] == ("self",):
+            caller = frame.f_locals.get("self")
+            if isinstance(caller, BaseAlgorithm):
+                return caller if issubclass(caller.policy_class, NetworkPolicy) else None
+        frame = frame.f_back
+    return None
+
+
+def _refuse_normalized_observations() -> None:
+    """A policy has no place for `clip_obs`, so the statistics could not be exported exactly."""
+    model = _calling_model()
+    env = model.env if model else None
+    while isinstance(env, VecEnvWrapper):
+        if isinstance(env, VecNormalize) and env.norm_obs:
+            raise ValueError(
+                "NetworkPolicy cannot train under a VecNormalize that normalises observations, "
+                "since the exported policy would act without it. Give it norm_obs=False, and "
+                "normalise in the encoding of `start`, with ag.normalize or encoding.normalized"
+            )
+        env = env.venv
 
 
 #: Options of `MlpLstmPolicy` that would put something into the actor that a policy cannot hold.

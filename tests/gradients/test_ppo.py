@@ -10,6 +10,8 @@ from animatgym.controllers import CTRNN, MLP, CiTRuS, GasNet
 RecurrentPPO = pytest.importorskip("sb3_contrib").RecurrentPPO
 
 import torch  # noqa: E402
+from stable_baselines3.common.env_util import make_vec_env  # noqa: E402
+from stable_baselines3.common.vec_env import VecNormalize  # noqa: E402
 
 from animatgym.torch.ppo import NetworkPolicy  # noqa: E402
 
@@ -72,6 +74,23 @@ def test_training_sees_the_probabilities_and_values_that_acting_saw():
         real = data.mask > 0
         torch.testing.assert_close(log_prob[real], data.old_log_prob[real])
         torch.testing.assert_close(values.flatten()[real], data.old_values[real])
+
+
+def test_a_normalisation_that_the_export_would_lack_is_refused(tmp_path):
+    encoding = CTRNN(gym.make("Pendulum-v1"))
+    normalized = VecNormalize(make_vec_env("Pendulum-v1"))
+    for env in (normalized, VecNormalize(normalized, norm_obs=False)):
+        with pytest.raises(ValueError, match="norm_obs=False"):
+            model_of(env, encoding)
+    model = model_of(VecNormalize(make_vec_env("Pendulum-v1"), norm_obs=False), encoding)
+    model.learn(48).save(tmp_path / "model")
+    with pytest.raises(ValueError, match="norm_obs=False"):
+        RecurrentPPO.load(tmp_path / "model", normalized)
+    before = model.policy.export().genome
+    model.set_env(normalized)
+    with pytest.raises(ValueError, match="norm_obs=False"):
+        model.learn(48)
+    assert (model.policy.export().genome == before).all()
 
 
 def test_bad_settings():
