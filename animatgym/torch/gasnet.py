@@ -9,35 +9,19 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
-from animatgym.controllers.gasnet import (
-    Changes,
-    ExplicitGasNet,
-    GasNetController,
-    Variant,
-    equations,
-)
+from animatgym.controllers.gasnet import Changes, ExplicitGasNet, GasNetController, equations
 from animatgym.controllers.gasnet.layout import EFFECTS, NEVER, WHEN_ACTIVE, names
 from animatgym.controllers.gasnet.parts import OWN_PARAMETERS
 from animatgym.torch.core import Core, array, floats, indices, parameter, reflected
-from animatgym.torch.primitives import rebinding, surrogate
+from animatgym.torch.variants import Kernels, Node, check
 
 MAX_GAIN = 4.0
 #: A policy's rate must be above 0.
 MIN_RATE = 1e-30
 
 
-class _Node(NamedTuple):
-    """The `node` that a modulation gets, for all nodes at once."""
-
-    gain: Tensor
-    bias: Tensor
-    a0: Tensor
-    b0: Tensor
-    share: Tensor
-
-
 class _Shared(NamedTuple):
-    node: _Node
+    node: Node
     rate: Tensor
     sensitivity: Tensor
     weights: Tensor
@@ -45,22 +29,6 @@ class _Shared(NamedTuple):
     gas: Tensor
     when_active: Tensor
     emission_threshold: Tensor
-
-
-class Kernels:
-    """A variant's equations on tensors. A copy or a pickle makes them again."""
-
-    def __init__(self, variant: Variant, width: float) -> None:
-        self._arguments = variant, width
-        on_tensors = rebinding({equations.if_above: surrogate(width)})
-        self.sensed = on_tensors(equations.sensed)
-        self.output = on_tensors(variant.modulation.output)
-        self.emitting = on_tensors(equations.emitting)
-        self.course = on_tensors(variant.course.step)
-        self.paired = on_tensors(equations.paired)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return Kernels, self._arguments
 
 
 class GasNetCore(Core[_Shared]):
@@ -91,6 +59,8 @@ class GasNetCore(Core[_Shared]):
             policy.encoding, variant=variant, motors=policy.encoding.options["motors"]
         )
         self.kernels = Kernels(variant, threshold_width)
+        if not variant.built_in:
+            check(variant, self.kernels)
         self.state_size = 2 * policy.nodes
         self.motors = self.encoding.motors
         self.paired = self.encoding.options["motors"] == "paired"
@@ -110,18 +80,6 @@ class GasNetCore(Core[_Shared]):
                 self.register_parameter(name, parameter(given[name]))
             else:
                 self.register_buffer(name, floats(given[name]))
-        self._try_kernels(variant)
-
-    def _try_kernels(self, variant: Variant) -> None:
-        inputs = torch.zeros(2, len(self.reads))
-        try:
-            self.step(self.shared(), inputs, torch.zeros(2, self.state_size))
-        except Exception as error:  # a user's kernel can fail in any way
-            raise ValueError(
-                f"the modulation or the time course of the variant {variant.name} cannot run on "
-                "tensors. They may use only arithmetic and the functions of animatgym.lanes, and "
-                "`where` in place of `if`, on a node's parameters too"
-            ) from error
 
     def _effective(self) -> dict[str, Tensor]:
         """Those parameters that the equations do not take just as they are."""
@@ -150,7 +108,7 @@ class GasNetCore(Core[_Shared]):
         when_active = self.emits == WHEN_ACTIVE
         threshold = torch.full_like(share, equations.GAS_THRESHOLD)
         return _Shared(
-            node=_Node(effective["gain"], self.bias, self.a0, self.b0, share),
+            node=Node(effective["gain"], self.bias, self.a0, self.b0, share),
             rate=effective["rate"],
             sensitivity=self.sensitivity * has_sensor,
             weights=weights,
