@@ -28,16 +28,17 @@ from animatgym.controllers.citrus.sparse import (
 )
 from animatgym.controllers.citrus.variable import VariableController
 from animatgym.torch.core import Core, array, indices, parameter, reflected
-from animatgym.torch.primitives import rebinding
+from animatgym.torch.primitives import Operation, rebinding
 
-on_tensors = rebinding(
-    {
-        equations.sigmoid: torch.sigmoid,
-        equations.expm1: torch.expm1,
-        equations.flush: lambda x: x,  # it is only for speed, and would stop every gradient at 0
-    }
-)
-activation = on_tensors(equations.activation)
+_STAND_INS: dict[object, Operation] = {
+    equations.sigmoid: torch.sigmoid,
+    equations.expm1: torch.expm1,
+    equations.lerp: torch.lerp,
+    equations.flush: lambda x: x,  # it is only for speed, and would stop every gradient at 0
+}
+on_tensors = rebinding(_STAND_INS)
+# Only a gate must shut completely. For an activation, the cut changes s by 1.2e-7 at most.
+activation = rebinding({equations.logistic: torch.sigmoid})(equations.activation)
 motor = on_tensors(equations.motor)
 next_state = on_tensors(equations.next_state)
 output = on_tensors(equations.output)
@@ -51,6 +52,8 @@ def _reads(policy: FullController) -> Tensor | None:
 
 class CTRNNCore(Core[Tensor]):
     """Its parameters are `w` (nodes, nodes + inputs), `c` and `log_tau`."""
+
+    bounded = True
 
     def __init__(self, policy: FullController) -> None:
         super().__init__()
@@ -71,7 +74,7 @@ class CTRNNCore(Core[Tensor]):
         c = self.c
         sources = torch.cat([activation(state, c), inputs], 1)
         y = next_state(state, linear(sources, self.w), shared)
-        return motor(activation(y[:, : self.motors], c[: self.motors])), y
+        return motor(activation(y, c)[:, : self.motors]), y
 
     def policy(self) -> FullController:
         by_hand = CTRNN.from_parameters(
@@ -93,6 +96,8 @@ class _Shared(NamedTuple):
 
 class _GatedCore(Core[_Shared]):
     """What both forms of CiTRuS share: the nodes' parameters, and all of a step but the sums."""
+
+    bounded = True
 
     def __init__(self, policy: CiTRuSController) -> None:
         super().__init__()
@@ -124,7 +129,7 @@ class _GatedCore(Core[_Shared]):
         drive, gate = self._sums(shared.weights, z, inputs).chunk(2, 1)
         g = rate(gate, shared.ag, shared.bg, self.cg)
         y = next_state(state, drive, share_of_gap(g, self.dt))
-        return motor(activation(y[:, : self.motors], c[: self.motors])), y
+        return motor(activation(y, c)[:, : self.motors]), y
 
     def _node_parameters(self) -> dict[str, np.ndarray]:
         named = {name: array(getattr(self, name)) for name in NAMES}

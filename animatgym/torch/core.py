@@ -23,6 +23,8 @@ class Core(nn.Module, ABC, Generic[Shared]):
     state_size: int
     #: The elements of the flat observation that are the inputs, or None for all.
     reads: Tensor | None
+    #: Whether the equations themselves keep the outputs in -1..1.
+    bounded = False
 
     @abstractmethod
     def shared(self) -> Shared:

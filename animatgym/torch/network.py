@@ -42,9 +42,8 @@ class Network(nn.Module):
         self.task = policy.task
         self.notes = copy.deepcopy(policy.notes)
         self.observations = ObservationLayer(policy.encoding.observations)
-        self.actions = ActionLayer(
-            policy.encoding.actions, checks.real("logit_scale", logit_scale, 1e-6, 1e6)
-        )
+        logit_scale = checks.real("logit_scale", logit_scale, 1e-6, 1e6)
+        self.actions = ActionLayer(policy.encoding.actions, logit_scale, self.core.bounded)
 
     def forward(
         self, observations: object, state: Tensor | None = None, starts: Flags | None = None

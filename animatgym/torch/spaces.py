@@ -87,7 +87,7 @@ class ActionLayer(nn.Module):
     low: Tensor
     high: Tensor
 
-    def __init__(self, actions: Actions, logit_scale: float) -> None:
+    def __init__(self, actions: Actions, logit_scale: float, bounded: bool) -> None:
         super().__init__()
         self.actions = actions
         columns = np.repeat(actions.table, np.maximum(actions.table["choices"], 1))
@@ -100,15 +100,19 @@ class ActionLayer(nn.Module):
         }
         for name, values in tensors.items():
             self.register_buffer(name, floats(values), persistent=False)
+        unit = {"scale": 1, "offset": 0, "low": -1, "high": 1}
+        #: Whether the outputs are the actions already.
+        self.is_identity = bounded and all((tensors[name] == unit[name]).all() for name in unit)
         space = actions.space
         is_floats = isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)
         #: Of one action in a tensor.
         self.shape: tuple[int, ...] = (space.shape or ()) if is_floats else (actions.size,)
 
     def forward(self, outputs: Tensor, clip: bool = True) -> Tensor:
-        values = torch.addcmul(self.offset, outputs, self.scale)
-        if clip:
-            values = values.clamp(self.low, self.high)
+        values = outputs
+        if not self.is_identity:
+            values = torch.addcmul(self.offset, outputs, self.scale)
+            values = values.clamp(self.low, self.high) if clip else values
         return values if len(self.shape) == 1 else values.reshape(*values.shape[:-1], *self.shape)
 
     def for_env(self, values: Tensor) -> object:

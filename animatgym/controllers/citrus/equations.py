@@ -12,10 +12,8 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
-from animatgym.lanes import Lanes, bitcast, cast, clip, fma, kernel, rint, where
-from animatgym.lanes.maths import exp2m1_near_zero
+from animatgym.lanes import Lanes, clip, fma, kernel, rint, where
+from animatgym.lanes.maths import _two_to_the, exp2m1_near_zero
 
 #: s(x) is 0 below this, as it rounds to 1 near the opposite. So a gate can shut completely.
 SHUT = -16.0
@@ -26,7 +24,7 @@ TINY = 1e-12
 @kernel
 def next_state(y: Lanes, drive: Lanes, share: Lanes) -> Lanes:
     """Eq. (1): y closes a share of its gap to I."""
-    return flush(fma(share, drive - y, y))
+    return flush(lerp(y, drive, share))
 
 
 @kernel
@@ -76,8 +74,14 @@ def expm1(x: Lanes) -> Lanes:
     """exp(x) - 1, which is exact at 0 and keeps its precision near it."""
     x = clip(x * math.log2(math.e), -30.0, 30.0)
     whole = rint(x)
-    power = bitcast(cast(whole + 127, np.uint32) << 23, np.float32)
+    power = _two_to_the(whole)
     return fma(exp2m1_near_zero(x - whole), power, power - 1)
+
+
+@kernel
+def lerp(start: Lanes, end: Lanes, share: Lanes) -> Lanes:
+    """A share of the way from start to end."""
+    return fma(share, end - start, start)
 
 
 @kernel
