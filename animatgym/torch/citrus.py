@@ -27,7 +27,7 @@ from animatgym.controllers.citrus.sparse import (
     WEIGHT,
 )
 from animatgym.controllers.citrus.variable import VariableController
-from animatgym.torch.core import Core, array, indices, parameter, reflected
+from animatgym.torch.core import Core, array, floats, indices, parameter, reflected
 from animatgym.torch.primitives import Operation, rebinding
 
 _STAND_INS: dict[object, Operation] = {
@@ -39,11 +39,19 @@ _STAND_INS: dict[object, Operation] = {
 on_tensors = rebinding(_STAND_INS)
 # Only a gate must shut completely. For an activation, the cut changes s by 1.2e-7 at most.
 activation = rebinding({equations.logistic: torch.sigmoid})(equations.activation)
-motor = on_tensors(equations.motor)
 next_state = on_tensors(equations.next_state)
 output = on_tensors(equations.output)
 rate = on_tensors(equations.rate)
+share_lost = on_tensors(equations.share_lost)
 share_of_gap = on_tensors(equations.share_of_gap)
+
+
+_HALF = torch.tensor(0.5, device="cpu")
+
+
+def _motors(y: Tensor, c: Tensor, count: int) -> Tensor:
+    """`motor(activation(y, c))` of the first nodes, fused: 2 s(x) - 1 is tanh(x / 2)."""
+    return torch.tanh((y + c).narrow(1, 0, count) * _HALF)
 
 
 def _reads(policy: FullController) -> Tensor | None:
@@ -54,6 +62,8 @@ class CTRNNCore(Core[Tensor]):
     """Its parameters are `w` (nodes, nodes + inputs), `c` and `log_tau`."""
 
     bounded = True
+    #: A tensor, as PyTorch would convert a plain number at every step.
+    minus_dt: Tensor
 
     def __init__(self, policy: FullController) -> None:
         super().__init__()
@@ -62,19 +72,20 @@ class CTRNNCore(Core[Tensor]):
         self.state_size = policy.nodes
         self.motors = policy.encoding.actions.size
         self.dt = given["dt"]
+        self.register_buffer("minus_dt", floats(-self.dt), persistent=False)
         self.register_buffer("reads", _reads(policy), persistent=False)
         self.w = parameter(given["w"])
         self.c = parameter(given["c"])
         self.log_tau = parameter(np.log(given["tau"]))
 
     def shared(self) -> Tensor:
-        return share_of_gap(torch.exp(-self.log_tau), self.dt)
+        return share_lost(self.minus_dt / torch.exp(self.log_tau))
 
     def step(self, shared: Tensor, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         c = self.c
         sources = torch.cat([activation(state, c), inputs], 1)
         y = next_state(state, linear(sources, self.w), shared)
-        return motor(activation(y, c)[:, : self.motors]), y
+        return _motors(y, c, self.motors), y
 
     def policy(self) -> FullController:
         by_hand = CTRNN.from_parameters(
@@ -129,7 +140,7 @@ class _GatedCore(Core[_Shared]):
         drive, gate = self._sums(shared.weights, z, inputs).chunk(2, 1)
         g = rate(gate, shared.ag, shared.bg, self.cg)
         y = next_state(state, drive, share_of_gap(g, self.dt))
-        return motor(activation(y, c)[:, : self.motors]), y
+        return _motors(y, c, self.motors), y
 
     def _node_parameters(self) -> dict[str, np.ndarray]:
         named = {name: array(getattr(self, name)) for name in NAMES}

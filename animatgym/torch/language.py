@@ -198,7 +198,8 @@ class _Rebinding(Rebinding):
 def _wrapped(x: Tensor | tuple[Tensor, ...]) -> object:
     if isinstance(x, Tensor):
         return TensorLanes(x)
-    return type(x)(*[TensorLanes(field) for field in x])
+    named: Operation = type(x)
+    return named(*[TensorLanes(field) for field in x])
 
 
 def on_tensors(kernel: Kernel, others: Mapping[object, Operation]) -> Operation:

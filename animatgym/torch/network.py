@@ -61,12 +61,14 @@ class Network(nn.Module):
             the shape (episodes, *shape). Other spaces give (episodes, outputs), with a logit for
             each choice or bit.
         """
-        inputs = self.observations(observations, self.core.reads)
+        # On a small network, each look-up and each call of a submodule is a share of the time.
+        core = self.core
+        inputs = self.observations.forward(observations, core.reads)
         state = self._checked(state, inputs)
         if starts is not None:
             state = state.masked_fill(_flags(starts, inputs).unsqueeze(1), 0)
-        outputs, state = self.core.step(self.core.shared(), inputs, state)
-        return self.actions(outputs), state
+        outputs, state = core.step(core.shared(), inputs, state)
+        return self.actions.forward(outputs), state
 
     def unroll(
         self,

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from animatgym.controllers.spaces import Actions, BadObservation, Observations, scaled
+from animatgym.controllers.spaces.observations import HUGE
 from animatgym.controllers.spaces.parts import parts
 from animatgym.torch.core import array, floats
 from animatgym.torch.primitives import rebinding
@@ -35,8 +36,10 @@ class ObservationLayer(nn.Module):
         #: Of one observation in a tensor.
         self.shape = space.shape if isinstance(space, spaces.Box) else (observations.size,)
         self.size = observations.size
+        scaling = observations.scaling
+        self.is_identity = bool((scaling["scale"] == 1).all() and not scaling["offset"].any())
         for name in _Scaling._fields:
-            self.register_buffer(name, floats(observations.scaling[name]), persistent=False)
+            self.register_buffer(name, floats(scaling[name]), persistent=False)
 
     def forward(self, batch: object, reads: Tensor | None) -> Tensor:
         if isinstance(batch, Tensor):
@@ -62,11 +65,15 @@ class ObservationLayer(nn.Module):
             )
         if len(self.shape) != 1:
             values = values.reshape(*values.shape[: len(axes)], self.size)
-        scaling = _Scaling(self.scale, self.offset)
+        scale = self.scale
         if reads is not None:
             values = values.to(reads.device)[..., reads]
-            scaling = _Scaling(scaling.scale[reads], scaling.offset[reads])
-        return _scaled(values.to(scaling.scale), scaling)
+        values = values.to(scale)
+        if self.is_identity:
+            return values.clamp(-HUGE, HUGE)
+        if reads is None:
+            return _scaled(values, _Scaling(scale, self.offset))
+        return _scaled(values, _Scaling(scale[reads], self.offset[reads]))
 
 
 class ActionLayer(nn.Module):

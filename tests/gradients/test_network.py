@@ -170,6 +170,12 @@ def test_a_policy_comes_back_from_beyond_the_ranges_of_the_genes(family, tmp_pat
         back.encoding.build(back.encoding.mutate(back.genome, np.random.default_rng(0)))
 
 
+@each_family
+def test_spaces_that_need_no_scaling(family):
+    policy = sample(FAMILIES[family](Spaces(spaces.Box(-1, 1, (3,)), spaces.Box(-1, 1, (2,)))))
+    assert_acts_as(Network(policy), policy)
+
+
 def test_a_time_constant_below_every_gene():
     net = Network(sample(CTRNN(ENV, weight_range=2)))
     net.core.log_tau.data[0] = -2

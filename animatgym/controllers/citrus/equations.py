@@ -30,7 +30,13 @@ def next_state(y: Lanes, drive: Lanes, share: Lanes) -> Lanes:
 @kernel
 def share_of_gap(g: Lanes, dt: float) -> Lanes:
     """1 - exp(-g dt), with which a step solves Eq. (1) exactly while I and g stay as they are."""
-    return -expm1(g * -dt)
+    return share_lost(g * -dt)
+
+
+@kernel
+def share_lost(exponent: Lanes) -> Lanes:
+    """1 - exp(exponent): what a decay takes away."""
+    return -expm1(exponent)
 
 
 @kernel
