@@ -10,6 +10,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from animatgym.controllers.spaces import Actions, BadObservation, Observations, scaled
+from animatgym.controllers.spaces.observations import HUGE
 from animatgym.controllers.spaces.parts import parts
 from animatgym.torch.core import array, floats
 from animatgym.torch.primitives import rebinding
@@ -35,8 +36,10 @@ class ObservationLayer(nn.Module):
         #: Of one observation in a tensor.
         self.shape = space.shape if isinstance(space, spaces.Box) else (observations.size,)
         self.size = observations.size
+        scaling = observations.scaling
+        self.is_identity = bool((scaling["scale"] == 1).all() and not scaling["offset"].any())
         for name in _Scaling._fields:
-            self.register_buffer(name, floats(observations.scaling[name]), persistent=False)
+            self.register_buffer(name, floats(scaling[name]), persistent=False)
 
     def forward(self, batch: object, reads: Tensor | None) -> Tensor:
         if isinstance(batch, Tensor):
@@ -62,11 +65,15 @@ class ObservationLayer(nn.Module):
             )
         if len(self.shape) != 1:
             values = values.reshape(*values.shape[: len(axes)], self.size)
-        scaling = _Scaling(self.scale, self.offset)
+        scale = self.scale
         if reads is not None:
             values = values.to(reads.device)[..., reads]
-            scaling = _Scaling(scaling.scale[reads], scaling.offset[reads])
-        return _scaled(values.to(scaling.scale), scaling)
+        values = values.to(scale)
+        if self.is_identity:
+            return values.clamp(-HUGE, HUGE)
+        if reads is None:
+            return _scaled(values, _Scaling(scale, self.offset))
+        return _scaled(values, _Scaling(scale[reads], self.offset[reads]))
 
 
 class ActionLayer(nn.Module):
@@ -87,7 +94,7 @@ class ActionLayer(nn.Module):
     low: Tensor
     high: Tensor
 
-    def __init__(self, actions: Actions, logit_scale: float) -> None:
+    def __init__(self, actions: Actions, logit_scale: float, bounded: bool) -> None:
         super().__init__()
         self.actions = actions
         columns = np.repeat(actions.table, np.maximum(actions.table["choices"], 1))
@@ -100,15 +107,19 @@ class ActionLayer(nn.Module):
         }
         for name, values in tensors.items():
             self.register_buffer(name, floats(values), persistent=False)
+        unit = {"scale": 1, "offset": 0, "low": -1, "high": 1}
+        #: Whether the outputs are the actions already.
+        self.is_identity = bounded and all((tensors[name] == unit[name]).all() for name in unit)
         space = actions.space
         is_floats = isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating)
         #: Of one action in a tensor.
         self.shape: tuple[int, ...] = (space.shape or ()) if is_floats else (actions.size,)
 
     def forward(self, outputs: Tensor, clip: bool = True) -> Tensor:
-        values = torch.addcmul(self.offset, outputs, self.scale)
-        if clip:
-            values = values.clamp(self.low, self.high)
+        values = outputs
+        if not self.is_identity:
+            values = torch.addcmul(self.offset, outputs, self.scale)
+            values = values.clamp(self.low, self.high) if clip else values
         return values if len(self.shape) == 1 else values.reshape(*values.shape[:-1], *self.shape)
 
     def for_env(self, values: Tensor) -> object:
