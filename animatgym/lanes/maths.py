@@ -71,7 +71,7 @@ def exp2m1_near_zero(x: Lanes) -> Lanes:
 
 
 @kernel
-def _two_to_the(whole: Lanes) -> Lanes:
+def two_to_the(whole: Lanes) -> Lanes:
     return bitcast(cast(whole + 127, np.uint32) << 23, np.float32)
 
 
@@ -80,7 +80,7 @@ def exp2(x: Lanes) -> Lanes:
     """2**x, to a relative 3e-7. x is clipped to -120..120, which keeps denormals out."""
     x = clip(x, -120.0, 120.0)
     whole = rint(x)
-    scale = _two_to_the(whole)
+    scale = two_to_the(whole)
     return fma(exp2m1_near_zero(x - whole), scale, scale)
 
 
@@ -110,7 +110,7 @@ def exp(x: Lanes) -> Lanes:
     x = clip(cast(x, np.float32), -83.0, 83.0)
     whole = rint(x * _LOG2_E)
     rest = fma(x, _LOG2_E_REST, fma(x, _LOG2_E, -whole))
-    scale = _two_to_the(whole)
+    scale = two_to_the(whole)
     return fma(exp2m1_near_zero(rest), scale, scale)
 
 

@@ -39,6 +39,7 @@ _STAND_INS: dict[object, Operation] = {
 on_tensors = rebinding(_STAND_INS)
 # Only a gate must shut completely. For an activation, the cut changes s by 1.2e-7 at most.
 activation = rebinding({equations.logistic: torch.sigmoid})(equations.activation)
+motor = on_tensors(equations.motor)
 next_state = on_tensors(equations.next_state)
 output = on_tensors(equations.output)
 rate = on_tensors(equations.rate)
@@ -46,12 +47,8 @@ share_lost = on_tensors(equations.share_lost)
 share_of_gap = on_tensors(equations.share_of_gap)
 
 
-_HALF = torch.tensor(0.5, device="cpu")
-
-
 def _motors(y: Tensor, c: Tensor, count: int) -> Tensor:
-    """`motor(activation(y, c))` of the first nodes, fused: 2 s(x) - 1 is tanh(x / 2)."""
-    return torch.tanh((y + c).narrow(1, 0, count) * _HALF)
+    return motor(activation(y, c).narrow(1, 0, count))
 
 
 def _reads(policy: FullController) -> Tensor | None:

@@ -13,7 +13,7 @@ from __future__ import annotations
 import math
 
 from animatgym.lanes import Lanes, clip, fma, kernel, rint, where
-from animatgym.lanes.maths import _two_to_the, exp2m1_near_zero
+from animatgym.lanes.maths import exp2m1_near_zero, two_to_the
 
 #: s(x) is 0 below this, as it rounds to 1 near the opposite. So a gate can shut completely.
 SHUT = -16.0
@@ -80,7 +80,7 @@ def expm1(x: Lanes) -> Lanes:
     """exp(x) - 1, which is exact at 0 and keeps its precision near it."""
     x = clip(x * math.log2(math.e), -30.0, 30.0)
     whole = rint(x)
-    power = _two_to_the(whole)
+    power = two_to_the(whole)
     return fma(exp2m1_near_zero(x - whole), power, power - 1)
 
 
