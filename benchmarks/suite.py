@@ -14,7 +14,7 @@ def measure() -> list[Row]:
     rows = [
         dataclasses.replace(condition, evaluations=100_000)
         for condition in study.conditions
-        if condition.method == "grid"
+        if condition.method == "paper-grid"
     ]
 
     def runs_a_second(conditions: list, runs: int, workers: int) -> float:

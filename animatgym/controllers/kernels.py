@@ -197,6 +197,7 @@ class KernelController(Fixed, Controller):
         self.nodes = int(self._networks.nodes[0])
         self._episodes = 0  # not known until the first action
         self._batch = False
+        self._flat_shape: tuple[int, ...] | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, genome=read_only(state["genome"]))
@@ -225,12 +226,25 @@ class KernelController(Fixed, Controller):
 
     def reset(self, mask: np.ndarray | None = None) -> None:
         if mask is None:
-            vars(self).update(_episodes=0, _batch=False)
+            vars(self).update(_episodes=0, _batch=False, _flat_shape=None)
         if mask is None or self._episodes:
             self._networks.reset(mask)
 
     def act(self, observation: Any) -> Any:
-        encoding, networks = self.encoding, self._networks
+        # The usual observation has the shape of the last, and is already as the kernels take it.
+        usual = type(observation) is np.ndarray and observation.shape == self._flat_shape
+        if usual and observation.dtype is _FLOAT and observation.flags.c_contiguous:
+            observations = observation if self._batch else observation[None]
+        else:
+            observations = self._rows_of(observation)
+        values = self._networks.act(observations)
+        actions = self.encoding.actions
+        return actions.batch(values) if self._batch else actions.first(values)
+
+    def _rows_of(self, observation: Any) -> np.ndarray:
+        """Checked, and as flat rows. The first after `reset` fixes how many episodes there are."""
+        encoding = self.encoding
+        networks = self._networks
         observations, batch = encoding.observations.rows(observation)
         count = len(observations)
         if count == 0:
@@ -242,9 +256,12 @@ class KernelController(Fixed, Controller):
                 )
             if count != len(networks.running):
                 networks.arrange([count])
-            vars(self).update(_episodes=count, _batch=batch)  # which is quicker than `Fixed`
-        values = networks.act(observations)
-        return encoding.actions.batch(values) if batch else encoding.actions.first(values)
+            space = encoding.observation_space
+            flat = isinstance(space, Box) and len(space.shape) == 1
+            shape = observations.shape[0 if batch else 1 :] if flat else None
+            # This is quicker than going through `Fixed`.
+            vars(self).update(_episodes=count, _batch=batch, _flat_shape=shape)
+        return observations
 
     def replicated(self, count: int) -> Controller | None:
         if overrides(self, KernelController, "act", "reset"):

@@ -95,6 +95,9 @@ class KernelVectorEnv(VectorEnv):
         self._shape = (self.num_envs, *env._shape)
         self._dtype = env._dtype
         self._bind()
+        # Once `cached_property` has written to a dict that shares its keys, Python 3.11 reads
+        # every attribute slowly. This one has its own.
+        self.__dict__ = dict(vars(self).items())
 
     # Made only when asked for, since they take longer than a short episode of every env.
     @functools.cached_property
@@ -274,9 +277,9 @@ class KernelVectorEnv(VectorEnv):
         if mode is not AutoresetMode.SAME_STEP:
             if self._waiting:
                 self._begin(env.boxed_params(), self._ended)
-            if ends or self._waiting:  # `__setattr__` is slow, and most steps change neither
-                self._ended = flags[ENDED]
-                self._waiting = ends > 0
+            if ends or self._waiting:  # not through `__setattr__`, which is slow
+                object.__setattr__(self, "_ended", flags[ENDED])
+                object.__setattr__(self, "_waiting", ends > 0)
         elif ends:
             infos = self._finals(flags[ENDED], success)
             self._begin(env.boxed_params(), flags[ENDED])
