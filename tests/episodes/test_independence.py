@@ -164,7 +164,8 @@ KNOWN = [
 
 
 @pytest.mark.parametrize("id", KNOWN)
-def test_the_envs_that_are_trusted_to_forget_do(id):
+def test_the_envs_that_are_trusted_to_forget_do(id, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)  # MuJoCo writes a log
     if "mujoco" in gym.spec(id).entry_point:
         pytest.importorskip("mujoco")
     used, new = gym.make(id), gym.make(id)
