@@ -28,9 +28,9 @@ from animatgym.controllers.citrus.sparse import (
 )
 from animatgym.controllers.citrus.variable import VariableController
 from animatgym.torch.core import Core, array, floats, indices, parameter, reflected
-from animatgym.torch.primitives import Operation, rebinding
+from animatgym.torch.primitives import TensorFunction, rebinding
 
-_STAND_INS: dict[object, Operation] = {
+_STAND_INS: dict[object, TensorFunction] = {
     equations.sigmoid: torch.sigmoid,
     equations.expm1: torch.expm1,
     equations.lerp: torch.lerp,

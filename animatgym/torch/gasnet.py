@@ -13,7 +13,7 @@ from animatgym.controllers.gasnet import Changes, ExplicitGasNet, GasNetControll
 from animatgym.controllers.gasnet.layout import EFFECTS, NEVER, WHEN_ACTIVE, names
 from animatgym.controllers.gasnet.parts import OWN_PARAMETERS
 from animatgym.torch.core import Core, array, floats, indices, parameter, reflected
-from animatgym.torch.variants import Kernels, Node, check
+from animatgym.torch.variants import Kernels, NodeTensors, check
 
 MAX_GAIN = 4.0
 #: A policy's rate must be above 0.
@@ -21,7 +21,7 @@ MIN_RATE = 1e-30
 
 
 class _Shared(NamedTuple):
-    node: Node
+    node: NodeTensors
     rate: Tensor
     sensitivity: Tensor
     weights: Tensor
@@ -108,7 +108,7 @@ class GasNetCore(Core[_Shared]):
         when_active = self.emits == WHEN_ACTIVE
         threshold = torch.full_like(share, equations.GAS_THRESHOLD)
         return _Shared(
-            node=Node(effective["gain"], self.bias, self.a0, self.b0, share),
+            node=NodeTensors(effective["gain"], self.bias, self.a0, self.b0, share),
             rate=effective["rate"],
             sensitivity=self.sensitivity * has_sensor,
             weights=weights,

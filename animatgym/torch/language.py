@@ -17,15 +17,15 @@ from animatgym.torch.operators import (
     BINARY,
     COMPARISONS,
     UNARY,
-    Operand,
     TensorLanes,
+    TensorOperand,
     converted,
     floats,
     guarded,
     lifted,
     widest,
 )
-from animatgym.torch.primitives import Operation, surrogate, without_module
+from animatgym.torch.primitives import TensorFunction, surrogate, without_module
 
 
 def _minimum(*values: Tensor) -> Tensor:
@@ -52,28 +52,28 @@ _cos_of_turns = guarded(lambda turns: torch.cos(math.tau * turns))
 _sin_of_turns = guarded(lambda turns: torch.sin(math.tau * turns))
 
 
-def clip(x: Operand, low: Operand, high: Operand) -> TensorLanes:
+def clip(x: TensorOperand, low: TensorOperand, high: TensorOperand) -> TensorLanes:
     return _clipped(x, low, high)
 
 
-def cos_sin(turns: Operand) -> tuple[TensorLanes, TensorLanes]:
+def cos_sin(turns: TensorOperand) -> tuple[TensorLanes, TensorLanes]:
     return _cos_of_turns(turns), _sin_of_turns(turns)
 
 
-def where(mask: Operand, a: Operand, b: Operand) -> TensorLanes:
+def where(mask: TensorOperand, a: TensorOperand, b: TensorOperand) -> TensorLanes:
     dtype = widest([a, b])
     chosen = converted(mask, torch.bool)
     return TensorLanes(torch.where(chosen, converted(a, dtype), converted(b, dtype)))
 
 
-def cast(x: Operand, dtype: type) -> TensorLanes:
+def cast(x: TensorOperand, dtype: type) -> TensorLanes:
     """A float `dtype` stands for the network's own precision, and every integer one for int32."""
     if dtype is np.float32 or dtype is np.float64:
         return TensorLanes(converted(x, floats([x])))
     return TensorLanes(converted(x, torch.bool if dtype is np.bool_ else torch.int32))
 
 
-def if_above(width: float) -> Operation:
+def if_above(width: float) -> TensorFunction:
     """`surrogate` of this `width`, for operands that may be NaN in a branch that is not taken."""
     smooth = surrogate(width)
 
@@ -85,7 +85,9 @@ def if_above(width: float) -> Operation:
     zero_with_slope = lifted(slope)
     is_above = COMPARISONS["gt"]
 
-    def stand_in(x: Operand, threshold: Operand, then: Operand, otherwise: Operand) -> TensorLanes:
+    def stand_in(
+        x: TensorOperand, threshold: TensorOperand, then: TensorOperand, otherwise: TensorOperand
+    ) -> TensorLanes:
         value = where(is_above(x, threshold), then, otherwise)
         if not value.values.is_floating_point():
             return value
@@ -95,7 +97,7 @@ def if_above(width: float) -> Operation:
 
 
 #: Each stand-in, with its spelling in `animatgym.lanes` and then those of Python and NumPy.
-_FUNCTIONS: dict[Operation, list[Operation]] = {
+_FUNCTIONS: dict[TensorFunction, list[TensorFunction]] = {
     cast: [lanes.cast],
     clip: [lanes.clip, np.clip],
     cos_sin: [lanes.cos_sin],
@@ -118,7 +120,7 @@ _FUNCTIONS: dict[Operation, list[Operation]] = {
     lifted(torch.round): [lanes.rint, round, np.rint],
 }
 #: Stand-ins that only Python and NumPy have names for.
-_OTHERS: dict[Operation, list[Operation]] = {
+_OTHERS: dict[TensorFunction, list[TensorFunction]] = {
     lifted(torch.ceil): [math.ceil, np.ceil],
     BINARY["add"]: [np.add],
     BINARY["sub"]: [np.subtract],
@@ -148,13 +150,13 @@ def _has_lanes(operands: tuple[object, ...]) -> bool:
     return any(isinstance(x, TensorLanes) for x in operands)
 
 
-def _or_plain(stand_in: Operation, original: Operation) -> Operation:
+def _or_plain(stand_in: TensorFunction, original: TensorFunction) -> TensorFunction:
     """Python's and NumPy's functions of plain numbers give plain numbers."""
     return lambda *operands: (stand_in if _has_lanes(operands) else original)(*operands)
 
 
-def _replacements() -> dict[object, Operation]:
-    found: dict[object, Operation] = {names[0]: new for new, names in _FUNCTIONS.items()}
+def _replacements() -> dict[object, TensorFunction]:
+    found: dict[object, TensorFunction] = {names[0]: new for new, names in _FUNCTIONS.items()}
     foreign = _OTHERS | {new: names[1:] for new, names in _FUNCTIONS.items()}
     for new, names in foreign.items():
         found |= {old: _or_plain(new, old) for old in names}
@@ -175,7 +177,7 @@ class _Table:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, index: Operand | tuple[Operand, ...]) -> object:
+    def __getitem__(self, index: TensorOperand | tuple[TensorOperand, ...]) -> object:
         indices = index if isinstance(index, tuple) else (index,)
         if not _has_lanes(indices):
             return _table(self.array[index])  # type: ignore[index]
@@ -198,11 +200,11 @@ class _Rebinding(Rebinding):
 def _wrapped(x: Tensor | tuple[Tensor, ...]) -> object:
     if isinstance(x, Tensor):
         return TensorLanes(x)
-    named: Operation = type(x)
+    named: TensorFunction = type(x)
     return named(*[TensorLanes(field) for field in x])
 
 
-def on_tensors(kernel: Kernel, others: Mapping[object, Operation]) -> Operation:
+def on_tensors(kernel: Kernel, others: Mapping[object, TensorFunction]) -> TensorFunction:
     """A user's kernel as a function of tensors, and of named tuples of tensors.
 
     Args:

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from animatgym.torch.primitives import Operation
+from animatgym.torch.primitives import TensorFunction
 
 
 class TensorLanes:
@@ -29,20 +29,20 @@ class TensorLanes:
         raise TypeError("a condition differs from node to node: use `where` in place of `if`")
 
 
-Operand: TypeAlias = TensorLanes | float
+TensorOperand: TypeAlias = TensorLanes | float
 #: It gives the dtype that all operands are converted to.
-Rule: TypeAlias = Callable[[Sequence[Operand]], torch.dtype]
+TensorRule: TypeAlias = Callable[[Sequence[TensorOperand]], torch.dtype]
 
 
-def _dtypes(operands: Sequence[Operand]) -> list[torch.dtype]:
+def _dtypes(operands: Sequence[TensorOperand]) -> list[torch.dtype]:
     return [x.values.dtype for x in operands if isinstance(x, TensorLanes)]
 
 
-def floats(operands: Sequence[Operand]) -> torch.dtype:
+def floats(operands: Sequence[TensorOperand]) -> torch.dtype:
     return torch.float64 if torch.float64 in _dtypes(operands) else torch.float32
 
 
-def numbers(operands: Sequence[Operand]) -> torch.dtype:
+def numbers(operands: Sequence[TensorOperand]) -> torch.dtype:
     """Masks give way to integers, and integers to floats. Masks alone count as floats."""
     dtypes = _dtypes(operands)
     has_float = any(isinstance(x, (float, np.floating)) for x in operands)
@@ -51,22 +51,22 @@ def numbers(operands: Sequence[Operand]) -> torch.dtype:
     return torch.int32 if torch.int32 in dtypes else torch.float32
 
 
-def widest(operands: Sequence[Operand]) -> torch.dtype:
+def widest(operands: Sequence[TensorOperand]) -> torch.dtype:
     """As `numbers`, but masks alone stay masks."""
     masks = _dtypes(operands).count(torch.bool)
     plain = sum(isinstance(x, bool) for x in operands)
     return torch.bool if masks and masks + plain == len(operands) else numbers(operands)
 
 
-def _bit_patterns(operands: Sequence[Operand]) -> torch.dtype:
+def _bit_patterns(operands: Sequence[TensorOperand]) -> torch.dtype:
     return torch.int32 if torch.int32 in _dtypes(operands) else torch.bool
 
 
-def _integers(operands: Sequence[Operand]) -> torch.dtype:
+def _integers(operands: Sequence[TensorOperand]) -> torch.dtype:
     return torch.int32
 
 
-def converted(x: Operand, dtype: torch.dtype) -> Tensor:
+def converted(x: TensorOperand, dtype: torch.dtype) -> Tensor:
     """The values of `x`, which is lanes or a plain number, in this `dtype`."""
     if isinstance(x, TensorLanes):
         return x.values.to(dtype)
@@ -93,17 +93,17 @@ class _FiniteSlope(torch.autograd.Function):
         return gradient.nan_to_num(0.0, 0.0, 0.0)
 
 
-def lifted(function: Operation, rule: Rule = floats) -> Operation:
+def lifted(function: TensorFunction, rule: TensorRule = floats) -> TensorFunction:
     """A `function` of tensors as one of lanes and plain numbers, in the dtype that `rule` gives."""
 
-    def on_lanes(*operands: Operand) -> TensorLanes:
+    def on_lanes(*operands: TensorOperand) -> TensorLanes:
         dtype = rule(operands)
         return TensorLanes(function(*[converted(x, dtype) for x in operands]))
 
     return on_lanes
 
 
-def guarded(function: Operation, rule: Rule = floats) -> Operation:
+def guarded(function: TensorFunction, rule: TensorRule = floats) -> TensorFunction:
     """As `lifted`, for a `function` whose slope can be NaN or infinite, where it counts as 0.
 
     A branch that is not taken gets a gradient of 0, and 0 times such a slope would be NaN.
@@ -120,7 +120,7 @@ def _quotient(a: Tensor, b: Tensor) -> Tensor:
 
 
 #: By the name of the special method.
-BINARY: dict[str, Operation] = {
+BINARY: dict[str, TensorFunction] = {
     "add": lifted(torch.add, numbers),
     "sub": lifted(torch.sub, numbers),
     "mul": guarded(torch.mul, widest),
@@ -134,10 +134,10 @@ BINARY: dict[str, Operation] = {
     "lshift": lifted(torch.bitwise_left_shift, _integers),
     "rshift": lifted(torch.bitwise_right_shift, _integers),
 }
-COMPARISONS: dict[str, Operation] = {
+COMPARISONS: dict[str, TensorFunction] = {
     name: lifted(getattr(torch, name), numbers) for name in ("lt", "le", "gt", "ge", "eq", "ne")
 }
-UNARY: dict[str, Operation] = {
+UNARY: dict[str, TensorFunction] = {
     "pos": lifted(torch.clone, widest),
     "neg": lifted(torch.neg, numbers),
     "abs": lifted(torch.abs, numbers),
@@ -145,7 +145,7 @@ UNARY: dict[str, Operation] = {
 }
 
 
-def _swapped(operation: Operation) -> Operation:
+def _swapped(operation: TensorFunction) -> TensorFunction:
     return lambda self, other: operation(other, self)
 
 

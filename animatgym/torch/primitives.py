@@ -17,7 +17,7 @@ from animatgym import lanes
 from animatgym.lanes.rebinding import Rebinding
 
 Value: TypeAlias = Tensor | float
-Operation: TypeAlias = Callable[..., Any]
+TensorFunction: TypeAlias = Callable[..., Any]
 
 
 def fma(a: Tensor, b: Value, c: Value) -> Tensor:
@@ -37,7 +37,7 @@ def log2(x: Value) -> Value:
     return torch.log2(x.clamp(min=2.0**-126)) if isinstance(x, Tensor) else math.log2(x)
 
 
-PRIMITIVES: dict[object, Operation] = {
+PRIMITIVES: dict[object, TensorFunction] = {
     lanes.clip: torch.clamp,
     lanes.copysign: torch.copysign,
     lanes.exp2: exp2,
@@ -54,7 +54,7 @@ def without_module(function: FunctionType) -> FunctionType:
     return function
 
 
-def rebinding(others: Mapping[object, Operation]) -> Rebinding:
+def rebinding(others: Mapping[object, TensorFunction]) -> Rebinding:
     """What copies one of the library's kernels so that it takes and returns tensors.
 
     Args:
@@ -63,7 +63,7 @@ def rebinding(others: Mapping[object, Operation]) -> Rebinding:
     return Rebinding({**PRIMITIVES, **others}, without_module)
 
 
-def surrogate(width: float) -> Operation:
+def surrogate(width: float) -> TensorFunction:
     """A stand-in for the GasNet's `if_above`. It has the same value, and the gradient of a smooth
     step, whose slope falls to a quarter at `width` from the threshold. A width of 0 adds none."""
 

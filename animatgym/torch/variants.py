@@ -12,7 +12,7 @@ from torch import Tensor
 from animatgym.controllers.gasnet import VARIANTS, Changes, Variant, cases, equations, tabulate
 from animatgym.lanes import Kernel
 from animatgym.torch import language
-from animatgym.torch.primitives import Operation, rebinding, surrogate
+from animatgym.torch.primitives import TensorFunction, rebinding, surrogate
 
 #: How far a result may be from the compiled one.
 TOLERANCE = 1e-4
@@ -22,7 +22,7 @@ NUDGE = 1e-5
 NUDGES = 32
 
 
-class Node(NamedTuple):
+class NodeTensors(NamedTuple):
     """The `node` that a modulation gets, for all nodes at once."""
 
     gain: Tensor
@@ -39,7 +39,7 @@ class Kernels:
         self._arguments = variant, width
         on_tensors = rebinding({equations.if_above: surrogate(width)})
 
-        def part(kernel: Kernel) -> Operation:
+        def part(kernel: Kernel) -> TensorFunction:
             if any(kernel in (v.modulation.output, v.course.step) for v in VARIANTS.values()):
                 return on_tensors(kernel)
             return language.on_tensors(kernel, {equations.if_above: language.if_above(width)})
@@ -59,16 +59,16 @@ def check(variant: Variant, kernels: Kernels) -> None:
     fixed cases, with finite gradients."""
 
     def output(*columns: Tensor) -> Tensor:
-        own = len(Node._fields)
+        own = len(NodeTensors._fields)
         total, *gas, previous = columns[own:]
-        return kernels.output(Node(*columns[:own]), total, Changes._make(gas), previous)
+        return kernels.output(NodeTensors(*columns[:own]), total, Changes._make(gas), previous)
 
     units, values = cases.units(variant)
     _compare(
         f"the modulation of the variant {variant.name}",
         output,
-        [*(f"node.{name}" for name in Node._fields), *cases.COLUMNS],
-        np.array([*(units[name] for name in Node._fields), *values.T]),
+        [*(f"node.{name}" for name in NodeTensors._fields), *cases.COLUMNS],
+        np.array([*(units[name] for name in NodeTensors._fields), *values.T]),
         tabulate.outputs(variant.modulation, units, values),
     )
     moments = cases.moments(variant)
@@ -84,7 +84,11 @@ def check(variant: Variant, kernels: Kernels) -> None:
 @torch.inference_mode(False)
 @torch.enable_grad()
 def _compare(
-    part: str, function: Operation, names: Sequence[str], values: np.ndarray, expected: np.ndarray
+    part: str,
+    function: TensorFunction,
+    names: Sequence[str],
+    values: np.ndarray,
+    expected: np.ndarray,
 ) -> None:
     """`values` has a row for each of `names`, and a column for each case."""
     factors = 1 + np.random.default_rng(0).uniform(-NUDGE, NUDGE, (len(values), NUDGES, 1))
