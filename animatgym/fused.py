@@ -131,14 +131,15 @@ class Pair(NamedTuple):
         returns = np.empty(shape)
         successes = np.empty(shape, bool)
         nodes = np.empty(len(genomes), int)
+        steps = np.empty(shape, int)
         words = np.empty((*shape, len(measures)), np.uint32)
         run = _population(self.env.dynamics, self.encoding.brain, width)
-        run(stage, genes, offsets, seeds, returns, successes, nodes, words)
+        run(stage, genes, offsets, seeds, returns, successes, steps, nodes, words)
         if not measures:
-            return Trials(returns, successes, nodes)
+            return Trials(returns, successes, nodes, None, steps)
         layout = self.env.dynamics.state
         values = [words[..., k].view(layout[name]) for k, name in enumerate(measures)]
-        return Trials(returns, successes, nodes, np.stack(values, axis=-1, dtype=float))
+        return Trials(returns, successes, nodes, np.stack(values, axis=-1, dtype=float), steps)
 
 
 def usable_width(width: int, fused: bool) -> int:
@@ -191,7 +192,7 @@ def _within(table: np.ndarray, env: KernelEnv) -> bool:
 
 @functools.cache
 def trials(dynamics: Dynamics, brain: NetKernels, width: int = WIDTH) -> Kernel:
-    """play(stage, genes, seeds, returns, successes, measures) -> the number of nodes."""
+    """play(stage, genes, seeds, returns, successes, steps, measures) -> the number of nodes."""
     begin, step = episode(dynamics)
     layout = dynamics.state
     aim = dynamics.aim
@@ -206,6 +207,7 @@ def trials(dynamics: Dynamics, brain: NetKernels, width: int = WIDTH) -> Kernel:
         seeds: np.ndarray,
         returns: np.ndarray,
         successes: np.ndarray,
+        steps: np.ndarray,
         measures: np.ndarray,
     ) -> int:
         p = stage.env
@@ -232,6 +234,7 @@ def trials(dynamics: Dynamics, brain: NetKernels, width: int = WIDTH) -> Kernel:
             running = bits(lane_numbers() < count)
             succeeded = 0
             total = cast(0, np.float64)
+            taken = cast(0, np.uint32)
             while running:
                 for k in range(sensors):
                     value = cast(sense(p, s, rays[k]), np.float32)
@@ -240,6 +243,7 @@ def trials(dynamics: Dynamics, brain: NetKernels, width: int = WIDTH) -> Kernel:
                 to_action(stage.table, action)
                 reward, terminated, truncated, success = step(p, s, action, stage.limit)
                 total += cast(where(mask(running), reward, 0.0), np.float64)
+                taken += cast(mask(running), np.uint32)
                 ended = running & bits(terminated | truncated)
                 succeeded |= ended & bits(success)
                 running ^= ended
@@ -251,6 +255,7 @@ def trials(dynamics: Dynamics, brain: NetKernels, width: int = WIDTH) -> Kernel:
             for j in range(count):
                 returns[first + j] = lane(total, j)
                 successes[first + j] = succeeded >> j & 1
+                steps[first + j] = lane(taken, j)
         return nodes
 
     # The lanes of `decode` are not trials, and its workspace is laid out for the usual width.
@@ -269,11 +274,12 @@ def _population(dynamics: Dynamics, brain: NetKernels, width: int) -> Kernel:
         seeds: np.ndarray,
         returns: np.ndarray,
         successes: np.ndarray,
+        steps: np.ndarray,
         nodes: np.ndarray,
         measures: np.ndarray,
     ) -> None:
         for i in range(len(nodes)):
             genome = genes[offsets[i] : offsets[i + 1]]
-            nodes[i] = play(stage, genome, seeds, returns[i], successes[i], measures[i])
+            nodes[i] = play(stage, genome, seeds, returns[i], successes[i], steps[i], measures[i])
 
     return population

@@ -38,6 +38,7 @@ class Trials(NamedTuple):
     successes: np.ndarray  # (n, m) bool: info["is_success"] at the last step
     nodes: np.ndarray  # (n,) the size of each controller
     measures: np.ndarray | None = None  # (n, m, k), if any were asked for
+    steps: np.ndarray = np.zeros((0, 0), int)  # (n, m) how many env steps each trial took
 
 
 class Encoding(Configured):

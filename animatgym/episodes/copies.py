@@ -95,6 +95,8 @@ class Copies(World):
         self._seeds, self._running, self._active = seeds, running, list(range(count))
         self.returns, self.successes = [0.0] * count, [False] * count
         self.values = np.zeros((count, len(self.measures)))
+        self.lengths = np.zeros(count, int)
+        self._taken = 0
         if not self._columns or len(self._columns[0]) != count:
             self._columns = [_column(part, count) for _, part in self._parts]
             self._gather()
@@ -157,6 +159,7 @@ class Copies(World):
             actions = Unbatched(self.spaces.action_space, actions)
         steps, returns, batch, (shape, dtype) = self._steps, self.returns, self._batch, self._usual
         left = self.left
+        self._taken += 1
         try:
             for i in self._active:
                 observation, reward, terminated, truncated, info = steps[i](actions[i])
@@ -183,6 +186,7 @@ class Copies(World):
             raise ValueError("a reward is NaN or infinite")
         self._running[i] = False
         self.left -= 1
+        self.lengths[i] = self._taken
         self.successes[i] = as_success(info.get("is_success", False))
         for k, name in enumerate(self.measures):
             core = self._copies[i].env.unwrapped

@@ -81,6 +81,7 @@ def play(
     count, trials, seed_list = len(span), len(seeds), seeds.tolist()
     returns, successes, nodes = np.zeros(count), np.zeros(count, bool), np.zeros(count, int)
     values = np.zeros((count, len(measures)))
+    lengths = np.zeros(count, int)
     if count:
         with contextlib.closing(open_world(source, players, count, trials, measures)) as world:
             first = 0
@@ -96,8 +97,15 @@ def play(
                     continue
                 returns[rows], successes[rows] = world.returns, world.successes
                 nodes[rows], values[rows] = players.nodes(owners, playing), world.values
+                lengths[rows] = world.lengths
                 first = rows.stop
-    return Trials(returns, successes, nodes, values if measures else None)
+    return Trials(returns, successes, nodes, values if measures else None, lengths)
+
+
+def no_trials(owners: int, trials: int) -> Trials:
+    """The result where either number is 0."""
+    none = np.zeros((owners, trials), int)
+    return Trials(none.astype(float), none.astype(bool), np.zeros(owners, int), None, none)
 
 
 def by_owner(episodes: Trials, trials: int) -> Trials:
@@ -105,7 +113,8 @@ def by_owner(episodes: Trials, trials: int) -> Trials:
     shape = len(episodes.returns) // trials, trials
     values = None if episodes.measures is None else episodes.measures.reshape(*shape, -1)
     returns, successes = episodes.returns.reshape(shape), episodes.successes.reshape(shape)
-    return Trials(returns, successes, episodes.nodes[::trials].copy(), values)
+    nodes = episodes.nodes[::trials].copy()
+    return Trials(returns, successes, nodes, values, episodes.steps.reshape(shape))
 
 
 def step_by_step(
@@ -115,7 +124,7 @@ def step_by_step(
     source, seeds = env if isinstance(env, Source) else Given(env), as_seeds(seeds)
     players = OnePolicy(policy)
     if len(seeds) == 0:
-        return Trials(np.zeros((1, 0)), np.zeros((1, 0), bool), np.zeros(1, int))
+        return no_trials(1, 0)
     return by_owner(play(source, players, seeds, range(len(seeds)), measures), len(seeds))
 
 

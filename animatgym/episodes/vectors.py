@@ -38,6 +38,8 @@ class Vectors(World):
         self._ended, self._none = np.zeros(count, bool), np.zeros(count, bool)
         self.returns, self.successes = np.zeros(count), np.zeros(count, bool)
         self.values = np.zeros((count, len(self.measures)))
+        self.lengths = np.zeros(count, int)
+        self._taken = 0
         self._shapes = [(path, (count, *part.shape)) for path, part in self.numeric]
         # Copies may remember earlier trials. Only those that are processes cost too much to remake.
         kept = self._envs is not None and isinstance(self._envs.unwrapped, AsyncVectorEnv)
@@ -89,6 +91,9 @@ class Vectors(World):
             if ended < 0:
                 raise ValueError("a reward is NaN or infinite")
             self.left -= ended
+            self._taken += 1
+            if ended:
+                self.lengths[self._ended] = self._taken
             if ended and getattr(reported, "dtype", None) != np.bool_:
                 self.successes[self._ended] = list(map(as_success, np.array(reported)[self._ended]))
             if ended and self.measures:

@@ -54,6 +54,7 @@ class World(ABC):
     #: By row, once all have ended.
     returns: Any
     successes: Any
+    lengths: np.ndarray  # in steps
     values: np.ndarray  # (rows, measures)
 
     def __init__(self, name: str, spaces: Spaces, longest: int, measures: Sequence[str]) -> None:

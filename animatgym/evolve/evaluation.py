@@ -11,7 +11,7 @@ import numpy as np
 from animatgym.controllers.base import Encoding, Genome, Trials
 from animatgym.controllers.kernels import KernelEncoding, as_array
 from animatgym.episodes import as_seeds, check_fit, check_measures, episodes
-from animatgym.episodes.loop import by_owner
+from animatgym.episodes.loop import by_owner, no_trials
 from animatgym.episodes.players import AnyPolicy
 from animatgym.evolve import sharing
 from animatgym.evolve import workers as pools
@@ -120,7 +120,7 @@ def run_trials(
         genomes = list(genomes)
     if len(genomes) == 0 or len(seed_array) == 0:
         shape = len(genomes), len(seed_array)
-        return Trials(np.zeros(shape), np.zeros(shape, bool), np.zeros(shape[0], int))
+        return no_trials(*shape)
     items: Any = genomes
     if not pair:
         parts = sharing.share(sharing.Job(source, encoding, seed_array, measures), items, workers)

@@ -103,6 +103,7 @@ class _Slots(NamedTuple):
     seeds: np.ndarray
     returns: np.ndarray
     successes: np.ndarray
+    steps: np.ndarray
     no_measures: np.ndarray
 
 
@@ -128,7 +129,15 @@ def _compiled_generation(dynamics: Dynamics, brain: NetKernels, fitness: Kernel)
         for trial in range(len(world.seeds)):
             world.seeds[trial] = seed + trial
         genes, returns = world.genes[cell][: world.lengths[cell]], world.returns
-        nodes = play(world.stage, genes, world.seeds, returns, world.successes, world.no_measures)
+        nodes = play(
+            world.stage,
+            genes,
+            world.seeds,
+            returns,
+            world.successes,
+            world.steps,
+            world.no_measures,
+        )
         return fitness(returns, nodes), _solves(world.threshold, returns, world.successes)
 
     return kernel(_algorithm(breed, measure, _copy_slot))
@@ -147,6 +156,7 @@ class _Compiled:
             np.zeros(n, np.uint64),
             np.zeros(n),
             np.zeros(n, bool),
+            np.zeros(n, int),
             np.zeros((n, 0), np.uint32),
         )
         self.world = _Slots(pair.stage(pair.scratch(room)), slots, lengths, threshold, *scratch)
