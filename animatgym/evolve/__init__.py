@@ -10,6 +10,7 @@ from animatgym.evolve.normalization import normalize
 from animatgym.evolve.racing import Racing
 from animatgym.evolve.search import Search
 from animatgym.evolve.tasks import Task
+from animatgym.meter import spend
 
 __all__ = [
     "METHODS",
@@ -29,5 +30,6 @@ __all__ = [
     "normalize",
     "run_trials",
     "score",
+    "spend",
     "task_of",
 ]

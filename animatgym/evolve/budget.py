@@ -30,7 +30,12 @@ class Spending:
 
     def __iter__(self) -> Iterator[Generation]:
         while self.spent < 1 and not (self.last and self.last.solved):
-            record, self.beyond = self.beyond or next(self.method), None
+            record = self.beyond or next(self.method, None)
+            self.beyond = None
+            if record is None and self.last is None:
+                raise ValueError("the method ended before its first generation")
+            if record is None:  # someone's optimiser has stopped by a rule of its own
+                return
             if self.last and self.share(*record[:2]) > 1:
                 self.beyond = record
                 return

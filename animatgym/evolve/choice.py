@@ -2,39 +2,72 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, cast
 
 from animatgym import checks
 from animatgym.controllers import BIB, Encoding
 from animatgym.evolve import grid, neat, racing  # noqa: F401, each of which registers its methods
-from animatgym.evolve.method import Method
-from animatgym.evolve.search import Judged, Search
+from animatgym.evolve.method import Method, MethodMaker
+from animatgym.controllers.options import construct
+from animatgym.evolve.named import get_task
+from animatgym.evolve.outside import Judged, Yielded
+from animatgym.evolve.start import Start, checked
+from animatgym.evolve.search import Search
 from animatgym.evolve.tasks import Task
 
 #: The built-in methods, by name.
 METHODS: dict[str, Any] = {name: k for name, k in Method.known.items() if name != k.__name__}
+_ADAPTERS = Judged, Yielded
 
 
-def method_class(name: str) -> type[Method]:
+def method_class(name: str) -> MethodMaker:
     """A built-in method, or one whose module has been imported."""
-    usable = [n for n, k in Method.known.items() if not inspect.isabstract(k) and k is not Judged]
+    usable = [n for n, k in Method.known.items() if not inspect.isabstract(k) and k not in _ADAPTERS]
     return Method.known[checks.one_of("method", name, usable)]
 
 
+def name_of(method: MethodMaker) -> str:
+    inner: Any = getattr(method, "func", method)
+    return getattr(inner, "name", None) or getattr(inner, "__name__", type(inner).__name__)
+
+
 def make_method(
-    name: str,
+    method: str | MethodMaker,
     task: Task | str,
     encoding: Encoding,
     seed: int,
     workers: int | None,
     options: Mapping[str, object] | None = None,
 ) -> Search:
-    kind = method_class(name)
-    if not issubclass(kind, Search):
-        return Judged(kind, task, encoding, seed, workers)
-    return kind(task, encoding, seed=seed, workers=workers, **options or {})
+    """Any method as a Search, which the verdict stops. `options` may hold `start`."""
+    make = method_class(method) if isinstance(method, str) else method
+    if not callable(make):
+        raise ValueError(f"a method is a name, a Method class or a function, not {make!r:.60}")
+    task = get_task(task)
+    given = dict(options or {})
+    for name in {"seed", "workers"} & set(given):
+        raise ValueError(f"{name} belongs to the run, and is not an option of its method")
+    start = None
+    if given.pop("start", None) is not None:
+        start = given["start"] = checked(cast(Start, (options or {})["start"]), encoding)
+    made = construct(
+        functools.partial(make, task), encoding, {"workers": workers}, {"seed": seed, **given}
+    )
+    if isinstance(made, Search):
+        if made.encoding is not encoding or made.task is not task or made.seed != seed:
+            raise ValueError(f"{name_of(make)} must use the task, encoding and seed that it is given")
+        return made
+    kind = type(made) if isinstance(made, Method) else make
+    defaults = checks.defaults(kind) | getattr(make, "keywords", {}) | given
+    named = {k: x for k, x in defaults.items() if k not in ("seed", "workers", "start")}
+    named["name"] = getattr(kind, "__name__", name_of(kind))
+    if not isinstance(made, Iterator):
+        raise ValueError(f"{name_of(make)} must return a Method or yield genomes, not {made!r:.60}")
+    inner = made if isinstance(made, Method) else Yielded(made, task, encoding)
+    return Judged(inner, named, task, encoding, seed, workers, start)
 
 
 def default_name(encoding: Encoding) -> str:
@@ -42,11 +75,16 @@ def default_name(encoding: Encoding) -> str:
 
 
 def default_method(
-    task: Task | str, encoding: Encoding, *, seed: int = 0, workers: int | None = None
+    task: Task | str,
+    encoding: Encoding,
+    *,
+    seed: int = 0,
+    workers: int | None = None,
+    start: Start | None = None,
 ) -> Search:
     """What `animatgym evolve` uses: NEAT for Brain in a Box, and Racing for all else.
 
     Args:
-        task, encoding, seed, workers: as for `Search`.
+        task, encoding, seed, workers, start: as for `Search`.
     """
-    return make_method(default_name(encoding), task, encoding, seed, workers)
+    return make_method(default_name(encoding), task, encoding, seed, workers, {"start": start})

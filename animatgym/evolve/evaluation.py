@@ -20,6 +20,7 @@ from animatgym.evolve.named import get_task
 from animatgym.evolve.tasks import Task
 from animatgym.fused import usable_width
 from animatgym.lanes import WIDTH
+from animatgym.meter import running, spend
 
 Genomes = Sequence[Genome] | np.ndarray
 
@@ -146,6 +147,8 @@ def fitness(task: Task, result: Trials) -> np.ndarray:
         raise ValueError(
             "a fitness is NaN or infinite: check the env's rewards and the task's fitness"
         )
+    for meter in running():
+        meter.fitnesses += values.tolist()
     return values
 
 

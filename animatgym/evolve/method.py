@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
 from animatgym.controllers.base import Genome
@@ -19,6 +19,7 @@ class Generation(NamedTuple):
     best: Genome  # what the method would hand over if it stopped now; it is never changed later
     solved: bool  # `best` has passed the verdict, on trials that selection never saw
     details: dict[str, float]  # further columns for a log, the same ones in every generation
+    steps: int | None = None  # env steps so far. A `Search` fills this in
 
 
 class Method(ABC):
@@ -26,8 +27,8 @@ class Method(ABC):
 
     #: What the command line and checkpoints call this method; by default, its class name.
     name: ClassVar[str]
-    #: Every subclass that has been imported, by name.
-    known: ClassVar[dict[str, type[Method]]] = {}
+    #: Every subclass that has been imported, and every function that was named as one, by name.
+    known: ClassVar[dict[str, MethodMaker]] = {}
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name", cls.__name__)
@@ -47,3 +48,8 @@ class Method(ABC):
     def restore(self, state: dict[str, Any]) -> None:
         """Continue exactly as the method that gave this `state` would. Raises a ValueError if
         that one was for another experiment."""
+
+
+#: A Method class; or a function of the task, the encoding and a `seed` that returns a Method, or
+#: that yields its best genome after each generation.
+MethodMaker = Callable[..., Method | Iterator[Genome]]

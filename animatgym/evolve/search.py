@@ -10,16 +10,38 @@ from typing import Any, ClassVar
 
 from animatgym import checks
 from animatgym.controllers.base import Encoding, Genome
-from animatgym.controllers.options import construct
 from animatgym.controllers.store import pack_genome, unpack_genome
 from animatgym.episodes import check_fit
 from animatgym.evolve import behaviour, description, witness
+from animatgym.evolve import start as starts
 from animatgym.evolve import workers as pools
 from animatgym.evolve.method import Generation, Method
 from animatgym.evolve.named import get_task
 from animatgym.evolve.tasks import Task
 from animatgym.evolve.verdict import Judge
 from animatgym.fixed import Fixed
+from animatgym.meter import metered
+
+
+def _counting(advance: Callable[[Search], Generation]) -> Callable[[Search], Generation]:
+    """`__next__`, with the env steps filled in."""
+
+    @functools.wraps(advance)
+    def counted(self: Search) -> Generation:
+        before = self._steps
+        outermost = not self._advancing  # a subclass may call its parent's
+        self._advancing = True
+        try:
+            with metered() as meter:
+                record = advance(self)
+        finally:
+            self._advancing = not outermost
+        if outermost and record.generation == 0 and self._starters and not self._start_was_read:
+            raise ValueError(f"start has no effect, as {self.name} never reads `self.start`")
+        self._steps = None if before is None else before + meter.steps
+        return record._replace(steps=self._steps)
+
+    return counted
 
 
 class Search(Fixed, Method):
@@ -27,13 +49,15 @@ class Search(Fixed, Method):
 
     A subclass defines `__next__`, `own_state` and `restore_own`. It keeps the genome that it would
     hand over in `best`, asks `judge.solves` whether that has solved the task, and counts
-    `judge.evaluations` among its own.
+    `judge.evaluations` among its own. Its env steps are counted for it.
 
     Args:
         task: a Task, a task's name or a Gymnasium id.
         encoding: what to evolve.
         seed: fixes the whole run.
         workers: the cores to use; by default, all.
+        start: genomes or policies to start from, in place of random ones. A subclass finds their
+            genomes in `self.start`.
     """
 
     #: The default budget of `animatgym evolve`, if that is in generations.
@@ -41,20 +65,41 @@ class Search(Fixed, Method):
     fixed: ClassVar[tuple[str, ...]] = ("task", "encoding", "seed", "judge")
     remedy = "make a new method"
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "__next__" in vars(cls):
+            cls.__next__ = _counting(vars(cls)["__next__"])  # type: ignore[method-assign,assignment]
+
     def __init__(
-        self, task: Task | str, encoding: Encoding, seed: int = 0, workers: int | None = None
+        self,
+        task: Task | str,
+        encoding: Encoding,
+        seed: int = 0,
+        workers: int | None = None,
+        start: starts.Start | None = None,
     ) -> None:
-        self.task, self.encoding = get_task(task), encoding
+        self.task = get_task(task)
+        self.encoding = encoding
         check_fit(self.task.source.spaces, encoding)
         self.seed = checks.whole("seed", seed, 0, 2**64 - 1)
         self.judge = Judge(self.task, encoding, workers)
         self.workers = workers
         self.best: Genome = None
         self._witnessed: tuple[Genome, list[Any]] = None, []
+        self._starters = starts.checked(start, encoding)
+        self._start_was_read = False
+        self._advancing = False
+        self._steps: int | None = 0
 
     def __copy__(self) -> Search:
         """A copy that shared this one's population would be changed by it."""
         return copy.deepcopy(self, {id(self.task): self.task, id(self.encoding): self.encoding})
+
+    @property
+    def start(self) -> tuple[Genome, ...]:
+        """The genomes to start from. If there are none, the search starts from random ones."""
+        self._start_was_read = True
+        return self._starters
 
     @property
     def workers(self) -> int:
@@ -77,7 +122,8 @@ class Search(Fixed, Method):
     def describe(self) -> description.Description:
         """The encoding and the method. With the task, these are the experiment."""
         options = {"name": type(self).__name__, **self.options}
-        return description.of_encoding(self.encoding) | {"method_options": options}
+        data = description.of_encoding(self.encoding) | {"method_options": options}
+        return data | ({"start": starts.checksum(self._starters, self.encoding)} if self._starters else {})
 
     def _measure(self) -> description.Description:
         code = description.of_own_code(self.encoding)
@@ -92,6 +138,7 @@ class Search(Fixed, Method):
         state = self.own_state() | {
             "experiment": experiment,
             "judged": [self.judge.evaluations, self.judge.rejections],
+            "steps": self._steps,
         }
         seeded = behaviour.UNREPEATABLE not in (
             experiment["controller_behaviour"],
@@ -116,6 +163,7 @@ class Search(Fixed, Method):
         if changed:
             raise ValueError(f"the saved run is of another experiment ({changed}): start a new run")
         self.judge.evaluations, self.judge.rejections = map(int, state.get("judged", (0, 0)))
+        self._steps = state.get("steps")  # which format version 1 lacks
         self.restore_own(state)
 
     @abstractmethod
@@ -133,51 +181,3 @@ class Search(Fixed, Method):
     def unpack(self, data: object) -> Genome:
         """The genome that `pack` made this `data` from."""
         return None if data is None else unpack_genome(self.encoding, data)
-
-
-class Judged(Search):
-    """Any other Method, with the verdict in place of its own word on success."""
-
-    def __init__(
-        self,
-        kind: Callable[..., Method],
-        task: Task | str,
-        encoding: Encoding,
-        seed: int,
-        workers: int | None,
-    ) -> None:
-        super().__init__(task, encoding, seed, workers)
-        offered = {"workers": workers}
-        self._method = construct(
-            functools.partial(kind, self.task), encoding, offered, {"seed": seed}
-        )
-        self._solved = False
-
-    def describe(self) -> description.Description:
-        defaults = checks.defaults(type(self._method))
-        options = {k: x for k, x in defaults.items() if k not in ("seed", "workers")}
-        named = description.as_data({"name": type(self._method).__name__, **options})
-        return super().describe() | {"method_options": named}
-
-    def __next__(self) -> Generation:
-        record = next(self._method)
-        if not self._solved:
-            new = self.pack(record.best) != self.pack(self.best)
-            self.best = record.best
-            self._solved = (
-                (new or record.solved) and self.task.has_success and self.judge.solves(self.best)
-            )
-        evaluations = record.evaluations + self.judge.evaluations
-        return record._replace(evaluations=evaluations, best=self.best, solved=bool(self._solved))
-
-    def own_state(self) -> dict[str, Any]:
-        return {
-            "method": self._method.state(),
-            "best": self.pack(self.best),
-            "solved": self._solved,
-        }
-
-    def restore_own(self, state: dict[str, Any]) -> None:
-        self._method.restore(state["method"])
-        self.best = self.unpack(state["best"])
-        self._solved = state["solved"]

@@ -11,7 +11,7 @@ ROOT = Path(animatgym.__file__).parent
 #: A module imports only from its own layer and from earlier ones.
 LAYERS = [
     {
-        *("checks", "files", "fixed", "overrides", "plugins"),
+        *("checks", "files", "fixed", "meter", "overrides", "plugins"),
         *("processes", "summaries", "terminal", "typed"),
     },
     {"lanes"},
