@@ -13,18 +13,20 @@ import typer
 from typer import Argument, Option
 
 import animatgym as ag
-from animatgym import checks, plugins, typed
+from animatgym import checks, typed
 from animatgym.controllers import ENCODINGS
-from animatgym.controllers.gasnet import VARIANTS, Variant
+from animatgym.controllers.gasnet import VARIANTS
 from animatgym.controllers.store import shipped
-from animatgym.evolve import METHODS, TASKS, Method
+from animatgym.evolve import METHODS, TASKS
 from animatgym.evolve.behaviour import distinct_episodes
+from animatgym.evolve.choice import method_class
 from animatgym.evolve.folders import claimed, latest_folder, new_folder
 from animatgym.evolve.named import env_defaults, task_of, with_env_options
 from animatgym.evolve.run import BEST, CHECKPOINT, Run
 from animatgym.evolve.settings import Settings, Setup
 from animatgym.evolve.tasks import MAX_TRIALS
 from animatgym.lanes import KernelError
+from animatgym.own_parts import OwnParts, check_variant
 from animatgym.terminal import polite_stop, progress_bar
 
 app = typer.Typer(
@@ -61,41 +63,6 @@ def _count(help: str, *names: str) -> Any:
 
 
 Workers = Annotated[int | None, _count("Cores to use. Default: all.")]
-
-
-def _imported(modules: list[str] | None) -> list[str]:
-    for module in modules or ():
-        plugins.module(module)
-    return list(modules or ())
-
-
-def _registered(
-    text: str | None, base: type[ag.Encoding | Method], modules: list[str]
-) -> str | None:
-    """The name that a part has once `module:Name` is imported. The module joins the list."""
-    if text is None or ":" not in text:
-        return text
-    modules.append(text.rpartition(":")[0])
-    return plugins.find_class(text, base).name
-
-
-def _check_own_variant(name: str | None) -> None:
-    if name and name not in VARIANTS:
-        from animatgym.testing import check_variant
-
-        try:
-            check_variant(name)
-        except AssertionError as error:
-            raise ValueError(str(error)) from None
-
-
-def _variant_name(text: str | None, modules: list[str]) -> str | None:
-    if text is None or ":" not in text:
-        return text
-    modules.append(text.rpartition(":")[0])
-    if not isinstance(variant := plugins.find(text), Variant):
-        raise ValueError(f"{text} must be a Variant, but is {variant!r:.80}")
-    return variant.name
 
 
 def _policys_task(
@@ -138,6 +105,10 @@ def evolve(
     seed: Annotated[int | None, _count("Default: 0.")] = None,
     out: Annotated[Path | None, Option(help="Default: a new folder under runs/.")] = None,
     option: Annotated[list[str] | None, Option(help="NAME=VALUE for the controller.")] = None,
+    method_option: Annotated[list[str] | None, Option(help="NAME=VALUE for the method.")] = None,
+    start: Annotated[
+        list[str] | None, Option(help="A policy to start from, with its controller's options.")
+    ] = None,
     env_option: EnvOptions = None,
     wrapper: Wrappers = None,
     trials: Annotated[int | None, _count("In one evaluation. Default: the task's.")] = None,
@@ -166,10 +137,13 @@ def evolve(
     """Evolve a controller, and write best.json, log.csv and checkpoint.json."""
     if resume and overwrite:
         raise ValueError("give --resume or --overwrite, not both")
-    modules = _imported(imports)
-    controller = _registered(controller, ag.Encoding, modules)
-    method = _registered(method, Method, modules)
-    variant = _variant_name(variant, modules)
+    own = OwnParts(imports)
+    controller = own.controller(controller)
+    method = own.method(method)
+    variant = own.variant(variant)
+    # A resumed run has its start in its checkpoint, and those files may have changed since.
+    policies = [] if resume and out else [ag.load(path) for path in start or ()]
+    controller = controller or (policies[0].encoding.name if policies else None)
     env_options = typed.options(env_option, env_defaults(task))
     kind = with_env_options(task, env_options).encoding_class(controller)
     defaults = checks.defaults(kind) | dict(getattr(kind, "ranges", {}))
@@ -184,19 +158,24 @@ def evolve(
         copies=copies,
         normalize=normalize or None,
         envpool=envpool or None,
-        imports=list(dict.fromkeys(modules)) or None,
+        imports=own.modules or None,
+        start=start or None,
     )
+    settings = settings.starting_from(policies[0]) if policies else settings
+    if method_option:
+        maker = method_class(Setup.of(settings).settings.method or "")
+        settings.method_options = typed.options(method_option, checks.defaults(maker))
     checks.whole("unseen", unseen, 1, MAX_TRIALS)
     if resume:
         out = out or latest_folder(Setup.of(settings))
         if not (out / CHECKPOINT).is_file():
             raise ValueError(f"there is no run to resume in {out}")
     else:
-        run = Run(Setup.of(settings), workers)
-        _check_own_variant(run.settings.options.get("variant"))
+        run = Run(Setup.of(settings), workers, start=policies)
+        check_variant(run.settings.options.get("variant"))
         out = out or new_folder(run.settings)
 
-    start = time.monotonic()
+    began = time.monotonic()
     with (
         claimed(out, replace=resume or overwrite),
         polite_stop() as stop,
@@ -221,9 +200,11 @@ def evolve(
     assert run.last
     solved = "Met the paper's rule" if run.settings.method == "paper-grid" else "Solved"
     outcome = solved if run.last.solved else "Interrupted" if stop else "Budget spent"
-    print(
-        f"{outcome} after {run.last.evaluations:,} evaluations ({time.monotonic() - start:.1f} s)."
-    )
+    if outcome == "Budget spent" and run.ended:
+        outcome = "The method stopped"
+    steps = "" if run.last.steps is None else f" and {run.last.steps:,} env steps"
+    seconds = time.monotonic() - began
+    print(f"{outcome} after {run.last.evaluations:,} evaluations{steps} ({seconds:.1f} s).")
     print(
         f"Saved {out / BEST}"
         + (f". To go on, add --resume --out {shlex.quote(str(out))}" if stop else "")
@@ -248,7 +229,7 @@ def score(
     trials: Annotated[int, _count("How many.", "--trials", "--unseen")] = 1024,
 ) -> None:
     """Run a policy on trials that evolution never saw."""
-    _imported(imports)
+    OwnParts(imports)
     loaded = ag.load(policy)
     _report_score(_policys_task(loaded, task, env_option, wrapper), loaded, trials)
 
@@ -267,7 +248,7 @@ def show(
     """Draw a policy at work."""
     from animatgym import views
 
-    _imported(imports)
+    OwnParts(imports)
     loaded = ag.load(policy)
     where = _policys_task(loaded, task, env_option, wrapper)
     print(f"Saved {views.show(loaded, where, out, seed, steps=steps)}")

@@ -6,11 +6,8 @@ import importlib
 import os
 import sys
 from types import ModuleType
-from typing import TypeVar
 
 from animatgym import checks
-
-T = TypeVar("T")
 
 
 def module(name: str) -> ModuleType:
@@ -31,11 +28,3 @@ def find(text: str) -> object:
     found = module(where)
     public = [name for name in dir(found) if not name.startswith("_")]
     return getattr(found, name if hasattr(found, name) else checks.one_of("name", name, public))
-
-
-def find_class(text: str, base: type[T]) -> type[T]:
-    """What `module:Name` names, if it is a subclass of `base`."""
-    found = find(text)
-    if not (isinstance(found, type) and issubclass(found, base)):
-        raise ValueError(f"{text} must be a subclass of {base.__name__}, but is {found!r:.80}")
-    return found

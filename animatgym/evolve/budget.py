@@ -18,6 +18,8 @@ class Spending:
         self.last: Generation | None = None
         #: A generation that the budget did not cover. A larger budget goes on from it.
         self.beyond: Generation | None = None
+        #: Whether the method had no more generations to give.
+        self.ended = False
 
     def share(self, generation: int, evaluations: int) -> float:
         """How much of the budget is used up after this generation."""
@@ -35,6 +37,7 @@ class Spending:
             if record is None and self.last is None:
                 raise ValueError("the method ended before its first generation")
             if record is None:  # someone's optimiser has stopped by a rule of its own
+                self.ended = True
                 return
             if self.last and self.share(*record[:2]) > 1:
                 self.beyond = record

@@ -9,13 +9,13 @@ from typing import Any, cast
 
 from animatgym import checks
 from animatgym.controllers import BIB, Encoding
+from animatgym.controllers.options import construct
 from animatgym.evolve import grid, neat, racing  # noqa: F401, each of which registers its methods
 from animatgym.evolve.method import Method, MethodMaker
-from animatgym.controllers.options import construct
 from animatgym.evolve.named import get_task
 from animatgym.evolve.outside import Judged, Yielded
-from animatgym.evolve.start import Start, checked
 from animatgym.evolve.search import Search
+from animatgym.evolve.start import Start, checked
 from animatgym.evolve.tasks import Task
 
 #: The built-in methods, by name.
@@ -25,7 +25,9 @@ _ADAPTERS = Judged, Yielded
 
 def method_class(name: str) -> MethodMaker:
     """A built-in method, or one whose module has been imported."""
-    usable = [n for n, k in Method.known.items() if not inspect.isabstract(k) and k not in _ADAPTERS]
+    usable = [
+        n for n, k in Method.known.items() if not inspect.isabstract(k) and k not in _ADAPTERS
+    ]
     return Method.known[checks.one_of("method", name, usable)]
 
 
@@ -58,7 +60,9 @@ def make_method(
     )
     if isinstance(made, Search):
         if made.encoding is not encoding or made.task is not task or made.seed != seed:
-            raise ValueError(f"{name_of(make)} must use the task, encoding and seed that it is given")
+            raise ValueError(
+                f"{name_of(make)} must use the task, encoding and seed that it is given"
+            )
         return made
     kind = type(made) if isinstance(made, Method) else make
     defaults = checks.defaults(kind) | getattr(make, "keywords", {}) | given

@@ -20,7 +20,7 @@ from animatgym.evolve.named import get_task
 from animatgym.evolve.tasks import Task
 from animatgym.fused import usable_width
 from animatgym.lanes import WIDTH
-from animatgym.meter import running, spend
+from animatgym.meter import running
 
 Genomes = Sequence[Genome] | np.ndarray
 

@@ -20,6 +20,7 @@ from animatgym.evolve.evaluation import run_trials
 from animatgym.evolve.fitness import mean_return
 from animatgym.evolve.method import Generation
 from animatgym.evolve.search import Search
+from animatgym.evolve.start import Start, filled
 from animatgym.evolve.tasks import Task
 from animatgym.fused import Pair, Stage, trials
 from animatgym.lanes import Kernel, kernel
@@ -199,7 +200,8 @@ class GridGA(Search):
     Args:
         task, encoding, seed: as for `Search`.
         workers: for the verdict alone.
-        population: 100 genomes to start from, in place of random ones.
+        start: up to 100 genomes or policies. Their mutants fill the rest of the grid.
+        population: exactly 100 genomes to start from, row by row.
     """
 
     name = "grid"
@@ -213,13 +215,18 @@ class GridGA(Search):
         *,
         seed: int = 0,
         workers: int | None = 1,
+        start: Start | None = None,
         population: Sequence[Genome] | None = None,
     ) -> None:
-        super().__init__(task, encoding, seed, workers)
+        super().__init__(task, encoding, seed, workers, start)
         rng = np.random.default_rng(self.seed)
         self._stream = stream(rng)
         self._first_seed = self.task.fresh_seed(rng)
-        if population is None:
+        if self.start and population is not None:
+            raise ValueError("give start or population, not both")
+        if self.start:
+            population = filled(self.start, CELLS, encoding, rng)
+        elif population is None:
             population = [encoding.sample(rng) for _ in range(CELLS)]
         elif len(population) != CELLS:
             raise ValueError(f"the grid takes {CELLS} genomes, not {len(population)}")
@@ -343,7 +350,7 @@ class PaperGridGA(GridGA):
     all its trials. Luck alone can satisfy that rule.
 
     Args:
-        task, encoding, seed, workers, population: as for `GridGA`.
+        task, encoding, seed, workers, start, population: as for `GridGA`.
     """
 
     name = "paper-grid"

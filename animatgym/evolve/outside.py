@@ -27,18 +27,18 @@ class Yielded(Method):
         self._encoding = encoding
         self._generations = 0
         self._trials = 0
+        self._idle = False
         self._scores = [0.0, 0.0]
 
     def __next__(self) -> Generation:
         with metered() as meter:
             genome = next(self._genomes)
-        if not meter.trials and not self._trials:
+        if not meter.trials and self._idle:  # one may be a first guess, or a last word
             raise ValueError(
-                "the method ran no trial that could be counted before it gave a genome: call "
-                "ag.evaluate in its own thread, or report other episodes with animatgym.evolve.spend"
+                "the method gave two genomes in a row with no trial that could be counted: call "
+                "ag.evaluate in its own thread, or report episodes with animatgym.evolve.spend"
             )
-        if not meter.trials:  # it would never reach its budget
-            raise StopIteration
+        self._idle = not meter.trials
         try:
             best = own_copy(genome, self._encoding)
         except (AttributeError, TypeError, ValueError) as error:

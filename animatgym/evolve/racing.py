@@ -15,6 +15,7 @@ from animatgym.envs.base import KernelEnv
 from animatgym.evolve.evaluation import fitness, run_trials, successes
 from animatgym.evolve.method import Generation
 from animatgym.evolve.search import Search
+from animatgym.evolve.start import Start
 from animatgym.evolve.tasks import Task
 
 WEAKEST, STRONGEST = 0.3, 5.0  # mutation strengths, drawn log-uniformly
@@ -72,6 +73,7 @@ class Racing(Search):
 
     Args:
         task, encoding, seed, workers: as for `Search`.
+        start: genomes or policies. They are the first parents, and those of every restart.
         population: children in a generation. By default 192, or 48 if trials are not fused.
         validation: the number of validation trials. By default 4,096, or 128 likewise.
         goal: the share of trials that must succeed, in a task with no threshold. By default 0.99.
@@ -87,11 +89,12 @@ class Racing(Search):
         *,
         seed: int = 0,
         workers: int | None = None,
+        start: Start | None = None,
         population: int | None = None,
         validation: int | None = None,
         goal: float | None = None,
     ) -> None:
-        super().__init__(task, encoding, seed, workers)
+        super().__init__(task, encoding, seed, workers, start)
         self._fast = self.task.source.fused(encoding) is not None
         self._room = MEMORY // getattr(encoding.sample(np.random.default_rng(0)), "nbytes", 1)
         if population is None:
@@ -105,7 +108,7 @@ class Racing(Search):
         if goal is not None:
             self.goal = goal
         self._rng = np.random.default_rng(self.seed)
-        self._parents: list[Genome] = []
+        self._parents = list(self.start)
         self._lineage = _Lineage()
         self._validated = {"merit": -np.inf, "success": 0.0, "solved": False}
         self._counts = {"generations": 0, "evaluations": 0, "restarts": 0}
@@ -176,6 +179,9 @@ class Racing(Search):
 
     def __next__(self) -> Generation:
         lineage, keep = self._lineage, max(self.population // 24, 3)
+        if self._counts["generations"] == 0:  # so that the result is never worse than the start
+            for genome in self.start:
+                self._validate(genome, np.inf)
         # Children come first and so win ties, which lets a lineage drift across a plateau.
         field = self._children() + self._parents
         seeds = self._seeds(1)
@@ -200,7 +206,8 @@ class Racing(Search):
 
         self._validate(self._parents[0], float(final.merit[top[0]]), bool(succeeded[0].all()))
         if not lineage.goes_on(float(final.merit[top].mean()), float(succeeded.mean())):
-            self._parents, self._lineage = [], _Lineage()
+            self._parents = list(self.start)
+            self._lineage = _Lineage()
             self._counts["restarts"] += 1
         self._counts["generations"] += 1
         return Generation(

@@ -7,18 +7,20 @@ import csv
 import dataclasses
 import io
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from animatgym import files
 from animatgym.controllers import Controller
+from animatgym.controllers.base import normalized_as
 from animatgym.controllers.store import check_storable, pack_genome, unpack_genome
 from animatgym.evolve.budget import Spending
 from animatgym.evolve.choice import make_method
 from animatgym.evolve.method import Generation
 from animatgym.evolve.normalization import normalize
 from animatgym.evolve.settings import Settings, Setup
+from animatgym.evolve.start import checked
 
 BEST, LOG, CHECKPOINT = FILES = "best.json", "log.csv", "checkpoint.json"
 SAVE_SECONDS = 5.0
@@ -54,18 +56,29 @@ class Run:
     """A method with its settings and its log. `into` runs it until it is solved or spent."""
 
     def __init__(
-        self, setup: Setup, workers: int | None = None, stored: dict[str, Any] | None = None
+        self,
+        setup: Setup,
+        workers: int | None = None,
+        stored: dict[str, Any] | None = None,
+        start: Sequence[Controller] = (),
     ) -> None:
-        """`stored` is a checkpoint, whose normalisation and options stand in for the defaults."""
+        """`stored` is a checkpoint, whose normalisation, options and start stand in for any other."""
         self.settings, self.task, self.encoding = settings, task, encoding = setup
-        if stored and stored["normalization"]:
-            self.encoding = encoding.normalized(**stored["normalization"])
-        elif settings.normalize:
-            self.encoding = normalize(task, encoding)
-        options = stored["method_options"] if stored else {}
+        options = dict(stored["method_options"] if stored else {}) | (settings.method_options or {})
+        if stored:
+            self.encoding = normalized_as(encoding, stored["normalization"])
+            self._start = [unpack_genome(encoding, data) for data in stored.get("start", ())]
+        elif start:
+            self.encoding = normalized_as(encoding, start[0].encoding.observations.normalization)
+            # Options that the user has changed may change how it acts.
+            self._start = list(checked(start, start[0].encoding))
+        else:
+            self.encoding = normalize(task, encoding) if settings.normalize else encoding
+            self._start = []
+        options |= {"start": self._start} if self._start else {}
         name, seed = str(settings.method), settings.seed or 0
         self.method = make_method(name, task, self.encoding, seed, workers, options)
-        check_storable(self.encoding, self.method.kept + 2)
+        check_storable(self.encoding, self.method.kept + 2 + len(self._start))
         self._spending = Spending(self.method, settings.evaluations, settings.generations)
         self._log: list[list[Any]] = []
 
@@ -89,6 +102,10 @@ class Run:
         return self._spending.last
 
     @property
+    def ended(self) -> bool:
+        return self._spending.ended
+
+    @property
     def spent(self) -> float:
         """The share of the budget that has been used."""
         return self._spending.spent
@@ -97,7 +114,7 @@ class Run:
         """Evolve, saving into `folder` every few seconds. Call `save` once more at the end."""
         due = 0.0
         for record in self._spending:
-            self._log.append([*record[:4], *record.details.values()])
+            self._log.append([*record[:4], *record.details.values(), record.steps])
             if (start := time.monotonic()) >= due:
                 self.save(folder)
                 due = start + max(SAVE_SECONDS, 50 * (time.monotonic() - start))
@@ -128,7 +145,11 @@ class Run:
             return
         self.policy().save(folder / BEST)
         text = io.StringIO()
-        csv.writer(text).writerows([[*Generation._fields[:4], *self.last.details], *self._log])
+        columns = [*Generation._fields[:4], *self.last.details, "steps"]
+        rows = (
+            row + [None] * (len(columns) - len(row)) for row in self._log
+        )  # version 1: no steps
+        csv.writer(text).writerows([columns, *rows])
         files.write_atomically(folder / LOG, text.getvalue())
         if not mid_generation:
             checkpoint = {
@@ -136,6 +157,7 @@ class Run:
                 "all_options": self.encoding.options,  # in case a default changes
                 "method_options": self.method.options,
                 "normalization": self.encoding.observations.normalization,
+                "start": [pack_genome(self.encoding, genome) for genome in self._start],
                 "last": self._pack(self.last),
                 "beyond": self._pack(self._spending.beyond),
                 "log": self._log,

@@ -123,7 +123,9 @@ class Search(Fixed, Method):
         """The encoding and the method. With the task, these are the experiment."""
         options = {"name": type(self).__name__, **self.options}
         data = description.of_encoding(self.encoding) | {"method_options": options}
-        return data | ({"start": starts.checksum(self._starters, self.encoding)} if self._starters else {})
+        return data | (
+            {"start": starts.checksum(self._starters, self.encoding)} if self._starters else {}
+        )
 
     def _measure(self) -> description.Description:
         code = description.of_own_code(self.encoding)

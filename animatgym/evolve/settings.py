@@ -9,11 +9,12 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from animatgym import checks, files
-from animatgym.controllers import Encoding
+from animatgym.controllers import Controller, Encoding
 from animatgym.controllers.options import remake
 from animatgym.episodes import check_fit
 from animatgym.evolve import description, named
 from animatgym.evolve.choice import default_name, method_class
+from animatgym.evolve.method import Method
 from animatgym.evolve.tasks import Task
 
 _BUDGETS = "evaluations", "generations"
@@ -40,6 +41,9 @@ class Settings:
     envpool: bool | None = None
     #: The user's modules that define its parts. They are only ever printed.
     imports: list[str] | None = None
+    method_options: dict[str, Any] | None = None
+    #: The files of the policies that it started from. They too are only ever printed.
+    start: list[str] | None = None
 
     def command(self) -> str:
         """The command line that makes this run."""
@@ -55,6 +59,22 @@ class Settings:
             elif name != "task" and value is not None:
                 words += [flag, str(value)]
         return shlex.join(words)
+
+    def starting_from(self, policy: Controller) -> Settings:
+        """With the policy's own options where none are given."""
+        task = self.make_task()
+        if task.encoding_class(self.controller) is not type(policy.encoding):
+            raise ValueError(
+                f"the start policy is a {policy.encoding.name}, not a {self.controller}"
+            )
+        check_fit(task.source.spaces, policy.encoding)
+        usual = files.as_data(task.encoding(self.controller).options)
+        stored = files.as_data(policy.encoding.options)
+        own = {name: x for name, x in stored.items() if name not in usual or usual[name] != x}
+        normalized = policy.encoding.observations.normalization is not None
+        if self.normalize and not normalized:
+            raise ValueError("--normalize would change what the start policy sees: leave it out")
+        return dataclasses.replace(self, options=own | self.options, normalize=normalized or None)
 
     def make_task(self) -> Task:
         if self.envpool and self.wrappers:
@@ -100,13 +120,14 @@ class Setup(NamedTuple):
             kind = task.encoding_class(settings.controller)
             encoding = remake(kind, task.source.spaces, all_options)
         check_fit(task.example, encoding)  # where the policy is scored in the end
-        method = method_class(settings.method or default_name(encoding))
+        name = settings.method or default_name(encoding)
+        method = method_class(name)
         spelt = {name: encoding.options.get(name, x) for name, x in settings.options.items()}
         settings = dataclasses.replace(
             settings,
             task=named.spelt(settings.task),
             controller=encoding.name,
-            method=method.name,
+            method=checks.spelt(name, Method.known),
             seed=settings.seed or 0,
             options={k: x for k, x in files.as_data(spelt).items() if k in encoding.options},
         )

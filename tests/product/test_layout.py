@@ -20,7 +20,7 @@ LAYERS = [
     {"episodes"},
     {"evolve"},
     {"suite", "views", "torch", "sb3", "testing"},
-    {"", "cli", "__main__"},
+    {"", "cli", "own_parts", "__main__"},
 ]
 
 
