@@ -52,17 +52,14 @@ def make_method(
     given = dict(options or {})
     for name in {"seed", "workers"} & set(given):
         raise ValueError(f"{name} belongs to the run, and is not an option of its method")
-    start = None
-    if given.pop("start", None) is not None:
-        start = given["start"] = checked(cast(Start, (options or {})["start"]), encoding)
+    start = checked(cast(Start | None, given.pop("start", None)), encoding) or None
+    given |= {"start": start} if start else {}
     made = construct(
         functools.partial(make, task), encoding, {"workers": workers}, {"seed": seed, **given}
     )
     if isinstance(made, Search):
         if made.encoding is not encoding or made.task is not task or made.seed != seed:
-            raise ValueError(
-                f"{name_of(make)} must use the task, encoding and seed that it is given"
-            )
+            raise ValueError(f"{name_of(make)} must use the given task, encoding and seed")
         return made
     kind = type(made) if isinstance(made, Method) else make
     defaults = checks.defaults(kind) | getattr(make, "keywords", {}) | given

@@ -62,7 +62,7 @@ class Run:
         stored: dict[str, Any] | None = None,
         start: Sequence[Controller] = (),
     ) -> None:
-        """`stored` is a checkpoint, whose normalisation, options and start stand in for any other."""
+        """`stored` is a checkpoint, whose normalisation, options and start hold."""
         self.settings, self.task, self.encoding = settings, task, encoding = setup
         options = dict(stored["method_options"] if stored else {}) | (settings.method_options or {})
         if stored:

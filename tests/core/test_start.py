@@ -1,0 +1,171 @@
+"""Runs that start from a policy, other people's optimisers, and the count of env steps."""
+
+import copy
+import dataclasses
+import functools
+import json
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import animatgym as ag
+from animatgym.evolve import Generation, GridGA, Racing, Search, default_method, spend
+from animatgym.evolve.budget import Spending
+from animatgym.evolve.choice import make_method
+
+TASK = ag.get_task("delayed-response")
+HARDER = dataclasses.replace(TASK, env_options={"delay": 60})
+
+
+@pytest.fixture(scope="module")
+def policy():
+    return ag.load("delayed-response-gasnet")
+
+
+@pytest.mark.parametrize("kind", [Racing, GridGA, default_method])
+def test_a_run_from_a_solver_is_solved_at_once(kind, policy):
+    assert not next(kind(TASK, policy.encoding, workers=1)).solved
+    for start in ([policy], [policy.genome], [policy.genome.tolist()]):
+        assert next(kind(TASK, policy.encoding, workers=1, start=start)).solved
+
+
+def test_the_grid_holds_the_start_and_its_mutants(policy):
+    grid = GridGA(HARDER, policy.encoding, start=[policy]).population
+    assert np.array_equal(grid[0], policy.genome)
+    alike = [(g == policy.genome).mean() for g in grid[1:] if g.shape == policy.genome.shape]
+    assert len(alike) > 80 and 0.7 < min(alike) and max(alike) < 1
+
+
+def test_a_checkpoint_knows_its_start(policy):
+    make = functools.partial(Racing, HARDER, policy.encoding, workers=1, population=12)
+    first, second = make(start=[policy]), make(start=[policy.genome])
+    next(first)
+    state = json.loads(json.dumps(first.state()))
+    second.restore(state)
+    assert next(first)._replace(best=0) == next(second)._replace(best=0)
+    other = policy.encoding.mutate(policy.genome, np.random.default_rng(0))
+    for method in (make(), make(start=[other])):
+        with pytest.raises(ValueError, match="another experiment .start"):
+            method.restore(state)
+
+
+def test_a_start_that_does_not_fit_is_refused(policy):
+    encoding = policy.encoding
+    for start, message in [
+        (policy, "must be a list"),
+        (policy.genome, "must be a list"),
+        ([], "is empty"),
+        ([policy.genome, policy.genome[:, :5]], r"start\[1\] does not fit"),
+        ([ag.load("delayed-response-ctrnn")], r"start\[0\] does not fit"),
+        ([ag.load("gantry-gasnet")], "observation space"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            Racing(TASK, encoding, start=start)
+    with pytest.raises(ValueError, match="only 100"):
+        GridGA(TASK, encoding, start=[policy.genome] * 101)
+    with pytest.raises(ValueError, match="acts differently"):
+        Racing(TASK, TASK.encoding(motors="paired"), start=[policy])
+
+
+class Deaf(Search):
+    def __next__(self):
+        self.best = self.encoding.sample(np.random.default_rng(0))
+        spend(16, 123)
+        return Generation(0, 1, 0.0, 0.0, self.best, False, {})
+
+    def own_state(self):
+        return {}
+
+    def restore_own(self, state):
+        pass
+
+
+class Heir(Deaf):
+    def __next__(self):
+        spend(1, 7)
+        return super().__next__()
+
+
+def test_a_method_that_ignores_its_start_says_so(policy):
+    with pytest.raises(ValueError, match="never reads"):
+        next(Deaf(TASK, policy.encoding, start=[policy]))
+    with pytest.raises(ValueError, match="unknown option 'start'"):
+        make_method(climb, TASK, policy.encoding, 0, 1, {"start": [policy]})
+
+
+def test_steps_are_counted_once_in_a_subclass(policy):
+    method = Heir(TASK, policy.encoding)
+    assert [next(method).steps, next(method).steps] == [130, 260]
+
+
+def climb(task, encoding, seed, children=8, generations=10**9):
+    rng = np.random.default_rng(seed)
+    best = encoding.sample(rng)
+    for generation in range(generations):
+        genomes = [encoding.mutate(best, rng) for _ in range(children - 1)] + [best]
+        best = genomes[ag.evaluate(task, encoding, genomes, seed=generation, workers=1).argmax()]
+        yield best
+
+
+class Counted(gym.Wrapper):
+    steps = 0
+
+    def step(self, action):
+        Counted.steps += 1
+        return super().step(action)
+
+
+@pytest.mark.parametrize("method", ["racing", "grid", climb])
+def test_steps_are_those_that_the_env_took(method):
+    task = ag.Task("CartPole-v1", wrappers=[Counted], trials=2, threshold=20)
+    search = make_method(method, task, task.encoding("gasnet"), 0, 1)
+    before = next(search).steps  # the first also looks at the env
+    Counted.steps = 0
+    assert next(search).steps - before == Counted.steps > 0
+
+
+def test_the_compiled_grid_counts_the_same_steps():
+    task = ag.get_task("gantry")
+    plain = dataclasses.replace(task, fitness=lambda returns, nodes: returns.mean())
+    compiled, interpreted = (next(GridGA(t, task.encoding())) for t in (task, plain))
+    assert compiled.steps == interpreted.steps
+    assert 1600 < compiled.steps < 1600 * 200
+
+
+def test_a_generator_is_a_method():
+    encoding = TASK.encoding()
+    never = dataclasses.replace(TASK, has_success=False)
+    last = Spending(make_method(climb, never, encoding, 3, 1, {"children": 5}), 22).finish()
+    assert (last.generation, last.evaluations) == (3, 20)
+    ending = Spending(make_method(climb, never, encoding, 3, 1, {"generations": 2}), 1000)
+    assert ending.finish().generation == 1 and ending.ended
+
+    first, second = (make_method(climb, TASK, encoding, 3, 1) for _ in "ab")
+    next(first), next(first)
+    state = json.loads(json.dumps(first.state()))
+    second.restore(copy.deepcopy(state))
+    assert next(first)._replace(best=0) == next(second)._replace(best=0)
+    with pytest.raises(ValueError, match="children"):
+        make_method(climb, TASK, encoding, 3, 1, {"children": 9}).restore(state)
+    with pytest.raises(ValueError, match="does not repeat"):
+        make_method(climb, TASK, encoding, 4, 1).restore(state)
+
+
+def test_a_generator_cannot_change_what_it_has_given_or_go_uncounted():
+    task = dataclasses.replace(TASK, has_success=False)
+    encoding = task.encoding("ctrnn")
+
+    def in_place(task, encoding, seed):
+        mean = np.zeros(encoding.size)
+        while True:
+            mean += 0.1
+            yield mean
+
+    method = make_method(in_place, task, encoding, 0, 1)
+    first = next(method)
+    with pytest.raises(ValueError, match="no trial that could be counted"):
+        next(method)
+    assert (first.best == 0.1).all()
+    with pytest.raises(ValueError, match="must yield its best genome"):
+        next(make_method(lambda task, encoding, seed: iter([0.5]), task, encoding, 0, 1))
