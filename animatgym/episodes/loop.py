@@ -11,6 +11,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Box
 
+from animatgym import meter
 from animatgym.controllers.base import Trials
 from animatgym.controllers.kernels import KernelController, KernelPopulation
 from animatgym.controllers.spaces import BadObservation
@@ -145,9 +146,16 @@ def episodes(
         pair = source.fused(policy.encoding)
         if pair:
             check_fit(pair.env, policy.encoding)
-            return pair.run([policy.genome], seeds, measures, usable_width(width, True))
+            return counted(pair.run([policy.genome], seeds, measures, usable_width(width, True)))
     usable_width(width, False)
-    return step_by_step(source, policy, seeds, measures)
+    return counted(step_by_step(source, policy, seeds, measures))
+
+
+def counted(trials: Trials) -> Trials:
+    """The same trials, once any method in progress has been charged for them."""
+    if meter.running():
+        meter.spend(trials.steps.size, trials.steps.sum())
+    return trials
 
 
 def rollout(

@@ -15,7 +15,7 @@ from animatgym.evolve.method import Method, MethodMaker
 from animatgym.evolve.named import get_task
 from animatgym.evolve.outside import Judged, Yielded
 from animatgym.evolve.search import Search
-from animatgym.evolve.start import Start, checked
+from animatgym.evolve.start import Starters, checked
 from animatgym.evolve.tasks import Task
 
 #: The built-in methods, by name.
@@ -52,7 +52,7 @@ def make_method(
     given = dict(options or {})
     for name in {"seed", "workers"} & set(given):
         raise ValueError(f"{name} belongs to the run, and is not an option of its method")
-    start = checked(cast(Start | None, given.pop("start", None)), encoding) or None
+    start = checked(cast(Starters | None, given.pop("start", None)), encoding) or None
     given |= {"start": start} if start else {}
     made = construct(
         functools.partial(make, task), encoding, {"workers": workers}, {"seed": seed, **given}
@@ -81,7 +81,7 @@ def default_method(
     *,
     seed: int = 0,
     workers: int | None = None,
-    start: Start | None = None,
+    start: Starters | None = None,
 ) -> Search:
     """What `animatgym evolve` uses: NEAT for Brain in a Box, and Racing for all else.
 

@@ -11,7 +11,7 @@ import numpy as np
 from animatgym.controllers.base import Encoding, Genome, Trials
 from animatgym.controllers.kernels import KernelEncoding, as_array
 from animatgym.episodes import as_seeds, check_fit, check_measures, episodes
-from animatgym.episodes.loop import by_owner, no_trials
+from animatgym.episodes.loop import by_owner, counted, no_trials
 from animatgym.episodes.players import AnyPolicy
 from animatgym.evolve import sharing
 from animatgym.evolve import workers as pools
@@ -125,12 +125,13 @@ def run_trials(
     items: Any = genomes
     if not pair:
         parts = sharing.share(sharing.Job(source, encoding, seed_array, measures), items, workers)
-        return by_owner(_joined(parts), len(seed_array))
+        return counted(by_owner(_joined(parts), len(seed_array)))
     job = functools.partial(pair.run, seeds=seed_array, measures=measures, width=width)
     blocks = -(-len(seed_array) // WIDTH)
     # Slices long enough to outweigh a call, and short enough for Ctrl-C and for memory.
     most = min(-(-2048 // blocks), 2**22 // max(as_array(items[0]).size, 1) + 1)
-    return _joined(pools.in_threads(job, items, workers, min(-(-24 // blocks), most), most))
+    parts = pools.in_threads(job, items, workers, min(-(-24 // blocks), most), most)
+    return counted(_joined(parts))
 
 
 def _joined(parts: list[Trials]) -> Trials:

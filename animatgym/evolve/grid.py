@@ -20,12 +20,13 @@ from animatgym.evolve.evaluation import run_trials
 from animatgym.evolve.fitness import mean_return
 from animatgym.evolve.method import Generation
 from animatgym.evolve.search import Search
-from animatgym.evolve.start import Start, filled
+from animatgym.evolve.start import Starters, filled
 from animatgym.evolve.tasks import Task
 from animatgym.fused import Pair, Stage, trials
 from animatgym.lanes import Kernel, kernel
 from animatgym.lanes.compiler import is_kernel
 from animatgym.lanes.random import random_below, random_bits, stream
+from animatgym.meter import spend
 from animatgym.overrides import overrides
 
 SIDE = 10
@@ -106,6 +107,7 @@ class _Slots(NamedTuple):
     successes: np.ndarray
     steps: np.ndarray
     no_measures: np.ndarray
+    spent: np.ndarray  # the env steps of this generation, as one element
 
 
 @kernel
@@ -139,6 +141,8 @@ def _compiled_generation(dynamics: Dynamics, brain: NetKernels, fitness: Kernel)
             world.steps,
             world.no_measures,
         )
+        for steps in world.steps:
+            world.spent[0] += steps
         return fitness(returns, nodes), _solves(world.threshold, returns, world.successes)
 
     return kernel(_algorithm(breed, measure, _copy_slot))
@@ -159,9 +163,17 @@ class _Compiled:
             np.zeros(n, bool),
             np.zeros(n, int),
             np.zeros((n, 0), np.uint32),
+            np.zeros(1, int),
         )
         self.world = _Slots(pair.stage(pair.scratch(room)), slots, lengths, threshold, *scratch)
-        self.generation = _compiled_generation(pair.env.dynamics, self.encoding.brain, task.fitness)
+        self._kernel = _compiled_generation(pair.env.dynamics, self.encoding.brain, task.fitness)
+
+    def generation(self, *arguments: object) -> tuple[float, int]:
+        world = self.world
+        world.spent[0] = 0
+        best, perfect = self._kernel(*arguments)
+        spend(CELLS * len(world.seeds), world.spent[0])
+        return best, perfect
 
     def genome(self, cell: int) -> Genome:
         length = int(self.world.lengths[cell])
@@ -215,7 +227,7 @@ class GridGA(Search):
         *,
         seed: int = 0,
         workers: int | None = 1,
-        start: Start | None = None,
+        start: Starters | None = None,
         population: Sequence[Genome] | None = None,
     ) -> None:
         super().__init__(task, encoding, seed, workers, start)

@@ -12,7 +12,7 @@ from animatgym.controllers.base import Encoding, Genome
 from animatgym.evolve import description
 from animatgym.evolve.method import Generation, Method
 from animatgym.evolve.search import Search
-from animatgym.evolve.start import Start, own_copy
+from animatgym.evolve.start import Starters, own_copy
 from animatgym.evolve.tasks import Task
 from animatgym.meter import metered
 
@@ -86,7 +86,7 @@ class Judged(Search):
         encoding: Encoding,
         seed: int,
         workers: int | None,
-        start: Start | None,
+        start: Starters | None,
     ) -> None:
         super().__init__(task, encoding, seed, workers, start)
         self._start_was_read = True  # it was given to the method itself

@@ -15,7 +15,7 @@ from animatgym.envs.base import KernelEnv
 from animatgym.evolve.evaluation import fitness, run_trials, successes
 from animatgym.evolve.method import Generation
 from animatgym.evolve.search import Search
-from animatgym.evolve.start import Start
+from animatgym.evolve.start import Starters
 from animatgym.evolve.tasks import Task
 
 WEAKEST, STRONGEST = 0.3, 5.0  # mutation strengths, drawn log-uniformly
@@ -89,7 +89,7 @@ class Racing(Search):
         *,
         seed: int = 0,
         workers: int | None = None,
-        start: Start | None = None,
+        start: Starters | None = None,
         population: int | None = None,
         validation: int | None = None,
         goal: float | None = None,

@@ -52,6 +52,11 @@ def stored_setup(path: Path, data: dict[str, Any], given: Settings) -> Setup:
         return Setup.resumed(Settings(**data["settings"]), data["all_options"], given)
 
 
+def _further(record: Generation) -> dict[str, float]:
+    """The log's further columns. A run from a checkpoint of version 1 has no count of its steps."""
+    return record.details | ({} if record.steps is None else {"steps": record.steps})
+
+
 class Run:
     """A method with its settings and its log. `into` runs it until it is solved or spent."""
 
@@ -114,7 +119,7 @@ class Run:
         """Evolve, saving into `folder` every few seconds. Call `save` once more at the end."""
         due = 0.0
         for record in self._spending:
-            self._log.append([*record[:4], *record.details.values(), record.steps])
+            self._log.append([*record[:4], *_further(record).values()])
             if (start := time.monotonic()) >= due:
                 self.save(folder)
                 due = start + max(SAVE_SECONDS, 50 * (time.monotonic() - start))
@@ -145,11 +150,8 @@ class Run:
             return
         self.policy().save(folder / BEST)
         text = io.StringIO()
-        columns = [*Generation._fields[:4], *self.last.details, "steps"]
-        rows = (
-            row + [None] * (len(columns) - len(row)) for row in self._log
-        )  # version 1: no steps
-        csv.writer(text).writerows([columns, *rows])
+        columns = [*Generation._fields[:4], *_further(self.last)]
+        csv.writer(text).writerows([columns, *self._log])
         files.write_atomically(folder / LOG, text.getvalue())
         if not mid_generation:
             checkpoint = {

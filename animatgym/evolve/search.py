@@ -76,7 +76,7 @@ class Search(Fixed, Method):
         encoding: Encoding,
         seed: int = 0,
         workers: int | None = None,
-        start: starts.Start | None = None,
+        start: starts.Starters | None = None,
     ) -> None:
         self.task = get_task(task)
         self.encoding = encoding

@@ -17,12 +17,12 @@ from animatgym.controllers.store import pack_genome
 from animatgym.episodes import check_fit
 
 #: Genomes, or policies.
-Start = Iterable[Genome | Controller]
+Starters = Iterable[Genome | Controller]
 #: A policy is compared with its genome's new controller on so many observations.
 OBSERVATIONS = 32
 
 
-def checked(start: Start | None, encoding: Encoding) -> tuple[Genome, ...]:
+def checked(start: Starters | None, encoding: Encoding) -> tuple[Genome, ...]:
     """Copies of the genomes, or a ValueError that names the one that does not fit."""
     if start is None:
         return ()

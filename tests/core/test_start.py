@@ -24,17 +24,23 @@ def policy():
 
 
 @pytest.mark.parametrize("kind", [Racing, GridGA, default_method])
-def test_a_run_from_a_solver_is_solved_at_once(kind, policy):
-    assert not next(kind(TASK, policy.encoding, workers=1)).solved
+def test_a_run_from_a_good_policy_is_good_at_once(kind):
+    policy = ag.load("gantry-gasnet")
+
+    def first_score(start):
+        best = next(kind("gantry", policy.encoding, workers=1, start=start)).best
+        return ag.score("gantry", policy.encoding.build(best), 256).success_rate
+
+    assert first_score(None) < 0.5
     for start in ([policy], [policy.genome], [policy.genome.tolist()]):
-        assert next(kind(TASK, policy.encoding, workers=1, start=start)).solved
+        assert first_score(start) > 0.8
 
 
 def test_the_grid_holds_the_start_and_its_mutants(policy):
     grid = GridGA(HARDER, policy.encoding, start=[policy]).population
     assert np.array_equal(grid[0], policy.genome)
     alike = [(g == policy.genome).mean() for g in grid[1:] if g.shape == policy.genome.shape]
-    assert len(alike) > 80 and 0.7 < min(alike) and max(alike) < 1
+    assert len(alike) > 80 and min(alike) > 0.7 and max(alike) < 1
 
 
 def test_a_checkpoint_knows_its_start(policy):
@@ -46,7 +52,7 @@ def test_a_checkpoint_knows_its_start(policy):
     assert next(first)._replace(best=0) == next(second)._replace(best=0)
     other = policy.encoding.mutate(policy.genome, np.random.default_rng(0))
     for method in (make(), make(start=[other])):
-        with pytest.raises(ValueError, match="another experiment .start"):
+        with pytest.raises(ValueError, match=r"another experiment \(start"):
             method.restore(state)
 
 
