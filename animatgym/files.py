@@ -16,7 +16,7 @@ import numpy as np
 StrPath = str | os.PathLike[str]
 
 #: The format version that each kind of file is written in. Every earlier one can be read.
-VERSIONS = {"policy": 2, "checkpoint": 2, "plan": 1, "run": 2}
+VERSIONS = {"policy": 3, "checkpoint": 2, "plan": 1, "run": 2}
 #: The largest file of each kind, to write or to read.
 MAX_BYTES = dict.fromkeys(VERSIONS, 2**29) | {"checkpoint": 2**32}
 

@@ -4,6 +4,7 @@ from animatgym.controllers.base import Controller, Encoding, Population
 from animatgym.controllers.bib import BIB
 from animatgym.controllers.citrus import CTRNN, CiTRuS, VariableCiTRuS
 from animatgym.controllers.gasnet import GasNet
+from animatgym.controllers.lesions import Lesions, lesions_of
 from animatgym.controllers.mlp import MLP
 
 #: The names of the built-in encodings that can evolve. Each registers itself when it is defined.
@@ -22,6 +23,8 @@ __all__ = [
     "Controller",
     "Encoding",
     "GasNet",
+    "Lesions",
     "Population",
     "VariableCiTRuS",
+    "lesions_of",
 ]

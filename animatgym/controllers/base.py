@@ -1,30 +1,30 @@
-"""An Encoding and a Controller, which every family of networks provides, and their defaults."""
+"""An Encoding, which every family of networks provides, and its defaults."""
 
 from __future__ import annotations
 
 import copy
 import functools
 import inspect
-import os
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple, NoReturn, TypeVar, cast
 
 import numpy as np
 from gymnasium.spaces import Box
-from gymnasium.utils.env_checker import data_equivalence
 from numpy.typing import ArrayLike
 
-from animatgym import checks, files
+from animatgym.controllers.lesions import Lesions
 from animatgym.controllers.options import Configured
-from animatgym.controllers.spaces import Actions, BadObservation, HasSpaces, Observations, spaces_of
-from animatgym.controllers.spaces import data as space_data
-from animatgym.controllers.spaces.parts import Unbatched, at, nested, parts, stacked
+from animatgym.controllers.policy import Controller as Controller
+from animatgym.controllers.policy import Genome as Genome
+from animatgym.controllers.policy import Population as Population
+from animatgym.controllers.policy import fresh
+from animatgym.controllers.spaces import Actions, HasSpaces, Observations, spaces_of
+from animatgym.controllers.spaces.parts import parts
+from animatgym.controllers.wrappers import Lesioned, Normalizing, Separate
 from animatgym.overrides import overrides
 
-Genome = Any
 Normalization = Mapping[str, ArrayLike]
-T = TypeVar("T")
 E = TypeVar("E", bound="Encoding")
 
 #: The memory that one population may take.
@@ -131,6 +131,24 @@ class Encoding(Configured):
         )
         return twin
 
+    def with_lesions(self, policy: Controller, lesions: Lesions) -> Controller:
+        """What `Controller.clamped` returns: by default a copy of the policy, which has applied all
+        but the sensors, inside a controller that holds those.
+
+        Args:
+            policy: a new intact policy of this encoding, which the result may keep.
+            lesions: all of them, checked.
+        """
+        inner = fresh(policy)
+        if own := lesions._replace(sensors={}):
+            inner.apply_lesions(own)
+        twin = carrying(policy, lesions)
+        vars(twin).update(
+            build=functools.partial(_lesioned_again, policy, lesions),
+            build_many=functools.partial(Separate, twin),
+        )
+        return Lesioned(twin, inner)
+
     def offspring(
         self, parents: Sequence[Genome], rng: np.random.Generator, strengths: np.ndarray
     ) -> list[Genome]:
@@ -183,6 +201,33 @@ def _keeping_genome(build: Callable[..., Controller]) -> Callable[..., Controlle
     return keeping
 
 
+#: Node 3 of another genome is another node, so lesions cannot pass to it.
+ONE_GENOME = (
+    "the encoding of a lesioned or clamped policy builds only that policy: for other genomes, and "
+    "to evolve, use policy.intact().encoding"
+)
+
+
+def carrying(policy: Controller, lesions: Lesions) -> Any:
+    """The encoding for a lesioned copy of an intact policy. `lesions_of` and `save` read it."""
+    twin = copy.copy(policy.encoding)
+    vars(twin).update(_intact_policy=policy, _lesions_held=lesions)
+    vars(twin).update(dict.fromkeys(("sample", "mutate", "offspring", "normalized"), _refuse))
+    return twin
+
+
+def _refuse(*arguments: object, **keywords: object) -> NoReturn:
+    raise ValueError(ONE_GENOME)
+
+
+def _lesioned_again(policy: Controller, lesions: Lesions, genome: Genome) -> Controller:
+    to_data = policy.encoding.to_data
+    own = policy.genome, getattr(policy, "_given", policy.genome)
+    if not any(genome is one or to_data(genome) == to_data(one) for one in own):
+        _refuse()
+    return policy.clamped(**lesions._asdict())
+
+
 class ScalingEncoding(Encoding):
     """An Encoding whose controllers scale their inputs as `self.observations` says."""
 
@@ -203,197 +248,3 @@ def _with_statistics(encoding: Encoding, mean: ArrayLike, std: ArrayLike) -> Enc
     twin = copy.copy(encoding)
     vars(twin)["observations"] = Observations(encoding.observation_space, mean, std)
     return twin
-
-
-class Controller(ABC):
-    """A policy with a memory: `reset` at the start of an episode, then `act` at each step.
-
-    Args:
-        encoding: the encoding that built it.
-        genome: what it was built from, and what `save` stores.
-    """
-
-    #: The number of nodes or neurons, which a task's fitness may penalise.
-    #: In a population, an array with that of each row.
-    nodes: Any = 0
-
-    def __init__(self, encoding: Encoding, genome: Genome) -> None:
-        self.encoding = encoding
-        self.genome = genome
-        #: The name of the task that it was evolved for.
-        self.task: str | None = None
-        #: JSON data that is saved with the policy, such as the command that made it.
-        self.notes: dict[str, Any] = {}
-
-    @abstractmethod
-    def reset(self, mask: np.ndarray | None = None) -> None:
-        """Forget everything, or in a batch only the episodes where `mask` is true."""
-
-    @abstractmethod
-    def act(self, observation: Any) -> Any:
-        """The action for one observation, or the actions for a batch of them (the first axis).
-
-        The first call after `reset()` fixes the size of the batch.
-        """
-
-    def replicated(self, count: int) -> Controller | None:
-        """A new population of `count` rows that each act exactly as this policy would, or None.
-
-        `animatgym.score` then runs that many trials at once.
-        """
-        return None
-
-    def predict(
-        self,
-        observation: Any,
-        state: Any = None,
-        episode_start: np.ndarray | None = None,
-        deterministic: bool = True,
-    ) -> tuple[Any, Any]:
-        """Stable-Baselines3's interface. It returns the action and the next state.
-
-        Args:
-            observation: one, or a batch.
-            state: what the last call returned. None is an empty memory.
-            episode_start: a bool for each row of a batch: whether to empty its memory first.
-            deterministic: is ignored.
-        """
-        if state is None:
-            state = copy.deepcopy(self)
-            state.reset()
-        elif episode_start is not None:
-            state.reset(episode_start)
-        return state.act(observation), state
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the policy to `path` as JSON, atomically. `animatgym.load` reads it."""
-        files.write(path, "policy", self.to_data())
-
-    def to_data(self) -> dict[str, Any]:
-        """What `save` writes."""
-        encoding = self.encoding
-        genome: Genome = getattr(self, "_given", self.genome)
-        return {
-            "controller": encoding.name,
-            "options": encoding.options,
-            "summary": encoding.summary_of_parts(),
-            "task": self.task,
-            "notes": self.notes,
-            "observation_space": space_data.to_data(encoding.observation_space),
-            "action_space": space_data.to_data(encoding.action_space),
-            "normalization": encoding.observations.normalization,
-            "genome": encoding.to_data(genome),
-            "dtype": genome.dtype.name if encoding.is_plain(genome) else None,
-        }
-
-
-class Population(Controller):
-    """A base for what `build_many` gives. Its `genome` is the tuple of the genomes.
-
-    Args:
-        encoding: the encoding that built it.
-        genomes: one for each row.
-    """
-
-    def __init__(self, encoding: Encoding, genomes: Sequence[Genome]) -> None:
-        super().__init__(encoding, tuple(genomes))
-        if not self.genome:
-            raise ValueError("a population needs at least one genome")
-
-    @functools.cached_property
-    def running(self) -> np.ndarray:
-        """A bool for each row. Evaluation clears those whose episodes have ended, whose actions
-        are then ignored, so that `act` need not work them out. `reset` sets them again."""
-        return np.ones(len(self.genome), bool)
-
-    def rows(self, observations: Any) -> np.ndarray:
-        """A batch of `observations` as one flat, unscaled row for each genome."""
-        rows, batch = self.encoding.observations.rows(observations)
-        if not batch or len(rows) != len(self.genome):
-            got = len(rows) if batch else "a single one"
-            raise BadObservation(
-                f"this population takes {len(self.genome)} observations, not {got}"
-            )
-        return rows
-
-    def chosen(self, mask: np.ndarray | None) -> np.ndarray:
-        """The `mask` that `reset` was given, as a bool for each row."""
-        return checks.mask(np.ones(len(self.genome)) if mask is None else mask, len(self.genome))
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        raise ValueError("a file holds one policy: save encoding.build(genome) for each genome")
-
-
-class Separate(Population):
-    """A controller for each row, each acting on its own observation."""
-
-    def __init__(self, encoding: Encoding, genomes: Sequence[Genome]) -> None:
-        super().__init__(encoding, genomes)
-        self.controllers = [encoding.build(genome) for genome in self.genome]
-        self.nodes = np.array([getattr(one, "nodes", 0) for one in self.controllers])
-        self._actions: list[Any] = []
-        self.reset()
-
-    def reset(self, mask: np.ndarray | None = None) -> None:
-        for i in np.flatnonzero(self.chosen(mask)).tolist():
-            self.controllers[i].reset()
-            self.running[i] = True
-
-    def act(self, observation: Any) -> Any:
-        space, count = self.encoding.observation_space, len(self.controllers)
-        if len(at(observation, parts(space)[0][0])) != count:
-            raise BadObservation(f"this population takes a batch of {count} observations")
-        each = Unbatched(space, observation) if nested(space) else observation
-        actions, controllers = self._actions, self.controllers
-        if not actions:
-            self._check_apart([each[i] for i in range(min(count, 16))])
-            actions.extend(controllers[i].act(each[i]) for i in range(count))
-        else:
-            for i in np.flatnonzero(self.running).tolist():
-                actions[i] = controllers[i].act(each[i])
-        return stacked(self.encoding.action_space, actions)
-
-    def _check_apart(self, observations: list[Any]) -> None:
-        """It is common to load each genome into one shared network, which rows cannot do."""
-
-        def actions(controller: Controller) -> list[Any]:
-            controller.reset()
-            taken = [stacked(self.encoding.action_space, [controller.act(o)]) for o in observations]
-            controller.reset()
-            return taken
-
-        shared = len(set(map(id, self.controllers))) < len(self.controllers)
-        if not shared and self.genome[0] is not self.genome[-1]:
-            first = actions(self.controllers[0])
-            again, once_more = (actions(self.encoding.build(self.genome[0])) for _ in range(2))
-            repeats = data_equivalence(again, once_more, exact=True)
-            shared = repeats and not data_equivalence(first, again, exact=True)
-        if shared:
-            raise ValueError(
-                f"the controllers of {self.encoding.name} share one network, so they cannot run "
-                "side by side: let `build` give each its own, or define `build_many`"
-            )
-
-
-class Normalizing(Controller):
-    """Gives another controller each Box of the observation normalised."""
-
-    def __init__(self, encoding: Encoding, inner: Controller) -> None:
-        super().__init__(encoding, inner.genome)
-        self.inner = inner
-        self.nodes = inner.nodes
-
-    @classmethod
-    def around(cls, encoding: Encoding, build: Callable[[T], Controller], genes: T) -> Controller:
-        return cls(encoding, build(genes))
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "inner" or name.startswith("__"):  # while it is being copied
-            raise AttributeError(name)
-        return getattr(self.inner, name)
-
-    def reset(self, mask: np.ndarray | None = None) -> None:
-        return self.inner.reset() if mask is None else self.inner.reset(mask)
-
-    def act(self, observation: Any) -> Any:
-        return self.inner.act(self.encoding.observations.normalize_boxes(observation))

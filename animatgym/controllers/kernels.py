@@ -6,21 +6,26 @@ import copy
 import functools
 import itertools
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium.spaces import Box
 
 from animatgym.controllers.base import (
+    ONE_GENOME,
     POPULATION_BYTES,
     Controller,
     Genome,
     Population,
     ScalingEncoding,
+    carrying,
 )
 from animatgym.controllers.contract import NetKernels, Workspace
+from animatgym.controllers.lesions import Ends, Lesions, lesions_of
 from animatgym.controllers.networks import Networks
+from animatgym.controllers.policy import fresh
+from animatgym.controllers.readings import checked_state, columns
 from animatgym.fixed import Fixed, read_only
 from animatgym.lanes import Kernel, Params, compiled
 from animatgym.lanes.memory import ROW_BYTES, like
@@ -43,12 +48,16 @@ class KernelEncoding(ScalingEncoding):
     #: True if `net` is one float32 array that `update` only indexes, so that its elements can be
     #: lanes. A population with few trials for each genome then has a genome in each lane.
     genome_in_each_lane: ClassVar[bool] = False
+    #: True if `workspace` puts `holds` in the net, and the kernels obey them. Its policies then
+    #: offer their nodes to `lesioned` and `clamped`.
+    holds_nodes: ClassVar[bool] = False
     act_seconds = 4e-6
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if "brain" in vars(cls):  # what holds for a parent's kernels need not hold for these
             cls.genome_in_each_lane = vars(cls).get("genome_in_each_lane", False)
+            cls.holds_nodes = vars(cls).get("holds_nodes", False)
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in ("params", "size", "brain", "controller") and "_added" in vars(self):
@@ -100,7 +109,44 @@ class KernelEncoding(ScalingEncoding):
             raise ValueError(f"a genome must hold numbers, not {genes.dtype}")
         if genes.dtype.kind == "f" and not np.isfinite(genes).all():
             raise ValueError("a genome contains NaN or infinity")
-        return np.require(self.check_genes(genes, offsets), self.dtype, ["C", "A", "W"]), offsets
+        genes = np.require(self.check_genes(genes, offsets), self.dtype, ["C", "A", "W"])
+        return (
+            self._lesioned_genes(genes, offsets)
+            if "_genes_held" in vars(self)
+            else (genes, offsets)
+        )
+
+    def _lesioned_genes(
+        self, genes: np.ndarray, offsets: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The kernels get the genes with their links changed. The genome stays intact."""
+        intact, changed = vars(self)["_genes_held"]
+        count = len(offsets) - 1
+        if len(genes) != count * len(intact) or (genes.reshape(count, -1) != intact).any():
+            raise ValueError(ONE_GENOME)
+        return np.tile(changed, count), np.arange(count + 1) * len(changed)
+
+    def holds(self, nodes: int) -> np.ndarray:
+        """For `workspace`: the output at which each node is held, as float32, or NaN if it is free.
+
+        Args:
+            nodes: how many there is room for.
+        """
+        holds = np.full(nodes, np.nan, np.float32)
+        for node, value in lesions_of(self).nodes.items():
+            holds[node] = value
+        return holds
+
+    def with_lesions(self, policy: Controller, lesions: Lesions) -> Controller:
+        # Code of a user's own must not see what a held sensor observes either.
+        if not isinstance(policy, KernelController) or (
+            lesions.sensors
+            and (self.has_own_controller() or overrides(policy, KernelController, "act"))
+        ):
+            return super().with_lesions(policy, lesions)
+        lesioned = fresh(policy)
+        lesioned.apply_lesions(lesions)
+        return lesioned
 
     def mutate(self, genome: Genome, rng: np.random.Generator) -> np.ndarray:
         return self._breed([genome], rng, np.ones(1))[0]
@@ -182,6 +228,16 @@ def _breeder(mutate: Kernel) -> Kernel:
     return breed
 
 
+def _is_ready(observation: object, shape: tuple[int, ...] | None) -> bool:
+    """The usual observation has the shape of the last, and is already as the kernels take it."""
+    return (
+        type(observation) is np.ndarray
+        and observation.shape == shape
+        and observation.dtype is _FLOAT
+        and observation.flags.c_contiguous
+    )
+
+
 class KernelController(Fixed, Controller):
     """The network of one genome, with every node, for one episode or a batch of them."""
 
@@ -191,7 +247,8 @@ class KernelController(Fixed, Controller):
 
     def __init__(self, encoding: KernelEncoding, genome: Genome) -> None:
         genes, offsets = encoding.pack([genome])
-        super().__init__(encoding, read_only(genes.reshape(encoding.shape(len(genes)))))
+        intact = vars(encoding).get("_genes_held", [genes])[0]
+        super().__init__(encoding, read_only(intact.reshape(encoding.shape(len(intact)))))
         self._networks = Networks(encoding, genes, offsets, whole=True)
         self._networks.arrange([1])
         self.nodes = int(self._networks.nodes[0])
@@ -224,16 +281,93 @@ class KernelController(Fixed, Controller):
         memory = self._networks.memories()
         return read_only(memory if self._batch else memory[0])
 
+    def values_in(self, memory: np.ndarray) -> dict[str, np.ndarray]:
+        """What `named_values` gives with this memory. Override it to give your own names.
+
+        Args:
+            memory: (..., rows). Each value has the shape of its leading axes.
+        """
+        return columns("memory", memory)
+
+    def named_values(self) -> dict[str, np.ndarray]:
+        return self.values_in(np.array(self.memory))
+
+    def state_rows(self) -> dict[str, int]:
+        """The rows of memory that one step passes on to the next, by name. By default, all."""
+        return {f"memory_{row}": row for row in range(self.memory.shape[-1])}
+
+    def get_state(self) -> dict[str, Any]:
+        memory = np.array(self.memory).T
+        return {name: memory[row] for name, row in self.state_rows().items()}
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        rows = self.state_rows()
+        values, count = checked_state(state, rows)
+        if count and self._episodes not in (0, count):
+            raise ValueError(
+                f"got the state of {count} episodes during {self._episodes}: call reset() first"
+            )
+        memory = self._networks.memories()
+        if count and not self._episodes:
+            memory = np.tile(memory[0], (count, 1))
+        for name, value in values.items():
+            memory[:, rows[name]] = value
+        self._settle(memory)
+        if count:
+            self._begin(count, batch=True)
+        self._networks.set_memories(memory)
+
+    def _settle(self, memory: np.ndarray) -> None:
+        """Check a new memory (episodes, rows), and bring what follows from its state into line."""
+
+    def link_ends(self) -> list[Ends]:
+        """The (from, to) of each link. Override this and `genes_with_links` to offer them."""
+        return []
+
+    def genes_with_links(self, links: Mapping[Ends, float]) -> np.ndarray:
+        """The genes for `decode` with which these links have these weights. They are not checked.
+
+        Args:
+            links: some of `link_ends`, or none.
+        """
+        return self.genome
+
+    def lesionable(self) -> dict[str, list[Any]]:
+        offered = {kind: list(self._offered(kind)) for kind in ("nodes", "links", "gases")}
+        return offered | {"sensors": sorted(set(self.reads.tolist()))}
+
+    def _offered(self, kind: str) -> Collection[Any]:
+        if kind == "nodes" and self.encoding.holds_nodes:
+            return range(self.nodes)
+        return self.link_ends() if kind == "links" else []
+
+    def _choices(self, kind: str) -> Collection[Any]:
+        if kind == "sensors":  # half of a retina may be lesioned, though few of its pixels are read
+            return range(self.encoding.observations.size)
+        if overrides(self, KernelController, "lesionable"):
+            return super()._choices(kind)
+        return self._offered(kind)
+
+    def apply_lesions(self, lesions: Lesions) -> None:
+        encoding = carrying(copy.copy(self), lesions)
+        changed = np.array(self.genes_with_links(lesions.links), encoding.dtype).ravel()
+        vars(encoding)["_genes_held"] = self.genome.ravel(), changed
+        if lesions.sensors:
+            vars(encoding)["observations"] = encoding.observations.holding(lesions.sensors)
+        vars(self)["encoding"] = encoding
+        self._networks = Networks(encoding, *encoding.pack([self.genome]), whole=True)
+        self._networks.arrange([1])
+
     def reset(self, mask: np.ndarray | None = None) -> None:
         if mask is None:
             vars(self).update(_episodes=0, _batch=False, _flat_shape=None)
+        elif not self._episodes and self.memory.any():  # a state was set for episodes to come
+            self._begin(np.size(mask), batch=True)
         if mask is None or self._episodes:
             self._networks.reset(mask)
 
     def act(self, observation: Any) -> Any:
-        # The usual observation has the shape of the last, and is already as the kernels take it.
-        usual = type(observation) is np.ndarray and observation.shape == self._flat_shape
-        if usual and observation.dtype is _FLOAT and observation.flags.c_contiguous:
+        if _is_ready(observation, self._flat_shape):
             observations = observation if self._batch else observation[None]
         else:
             observations = self._rows_of(observation)
@@ -243,9 +377,7 @@ class KernelController(Fixed, Controller):
 
     def _rows_of(self, observation: Any) -> np.ndarray:
         """Checked, and as flat rows. The first after `reset` fixes how many episodes there are."""
-        encoding = self.encoding
-        networks = self._networks
-        observations, batch = encoding.observations.rows(observation)
+        observations, batch = self.encoding.observations.rows(observation)
         count = len(observations)
         if count == 0:
             raise ValueError("the batch of observations is empty")
@@ -254,14 +386,23 @@ class KernelController(Fixed, Controller):
                 raise ValueError(
                     f"got {count} observations during {self._episodes} episodes: call reset() first"
                 )
-            if count != len(networks.running):
-                networks.arrange([count])
-            space = encoding.observation_space
-            flat = isinstance(space, Box) and len(space.shape) == 1
-            shape = observations.shape[0 if batch else 1 :] if flat else None
-            # This is quicker than going through `Fixed`.
-            vars(self).update(_episodes=count, _batch=batch, _flat_shape=shape)
+            self._begin(count, batch)
         return observations
+
+    def _begin(self, count: int, batch: bool) -> None:
+        """Fix how many episodes there are. Each starts from any state that has been set."""
+        networks = self._networks
+        if count != len(networks.running):
+            start = networks.memories()[0]
+            networks.arrange([count])
+            if start.any():
+                networks.set_memories(start)
+        space = self.encoding.observation_space
+        shape = None
+        if isinstance(space, Box) and len(space.shape) == 1:
+            shape = (count, *space.shape) if batch else space.shape
+        # This is quicker than going through `Fixed`.
+        vars(self).update(_episodes=count, _batch=batch, _flat_shape=shape)
 
     def replicated(self, count: int) -> Controller | None:
         if overrides(self, KernelController, "act", "reset"):
@@ -292,8 +433,6 @@ class KernelPopulation(Population):
         self._networks.reset(mask)
 
     def act(self, observation: Any) -> Any:
-        # The usual batch is already as the kernels take it.
-        ready = type(observation) is np.ndarray and observation.shape == self._flat_shape
-        if not (ready and observation.dtype is _FLOAT and observation.flags.c_contiguous):
+        if not _is_ready(observation, self._flat_shape):
             observation = self.rows(observation)
         return self.encoding.actions.batch(self._networks.act(observation))

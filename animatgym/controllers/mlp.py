@@ -12,6 +12,7 @@ from animatgym.controllers.base import HasSpaces, normalized_as
 from animatgym.controllers.flat import FlatEncoding, flat_brain
 from animatgym.controllers.kernels import KernelController
 from animatgym.controllers.options import remake
+from animatgym.controllers.readings import columns
 from animatgym.lanes import Params, Rows, cast, fma, kernel, tanh
 
 MAX_LAYERS = 32
@@ -50,23 +51,40 @@ def _layer(
 
 @kernel
 def update(p: Params, net: tuple[_Genes], inputs: Rows, memory: Rows, outputs: Rows) -> None:
-    """The memory only has room for the hidden units, which each step overwrites."""
+    """The memory has the output of each unit, which each step overwrites."""
     (genes,) = net
     x = inputs
-    free = memory
+    y = memory
     first = 0  # the layer's first gene
     for layer in range(p.layers):
         width = p.widths[layer]
         units = p.widths[layer + 1]
-        hidden = layer < p.layers - 1
-        y = free if hidden else outputs
         _layer(genes, first, x, width, y, units, p.gains[layer])
-        if hidden:
+        if layer < p.layers - 1:
             for i in range(units):
                 y[i] = tanh(y[i])
         x = y
-        free = free + units
+        y = y + units
         first += (width + 1) * units
+    for k in range(p.outputs):
+        outputs[k] = x[k]
+
+
+class MLPController(KernelController):
+    """A policy of `MLP`. Its nodes are the units of each layer in turn, so the outputs are last."""
+
+    encoding: MLP
+
+    def values_in(self, memory: np.ndarray) -> dict[str, np.ndarray]:
+        return columns("output", memory) if self._ours else super().values_in(memory)
+
+    def state_rows(self) -> dict[str, int]:
+        return {} if self._ours else super().state_rows()
+
+    @property
+    def _ours(self) -> bool:
+        """A subclass of the encoding may have another `update`, with a memory of its own."""
+        return self.encoding.brain.update is update
 
 
 class MLP(FlatEncoding):
@@ -85,6 +103,7 @@ class MLP(FlatEncoding):
 
     name = "mlp"
     brain = flat_brain(update)
+    controller = MLPController
     genome_in_each_lane = True
 
     def __init__(
@@ -119,7 +138,7 @@ class MLP(FlatEncoding):
         self.configure(
             size=size,
             nodes=sum(hidden) + self.actions.size,
-            memory=sum(hidden),
+            memory=sum(hidden) + self.actions.size,
             layers=len(hidden) + 1,
             widths=widths,
             gains=(weight_range / np.sqrt(1 + widths)).astype(np.float32),

@@ -148,6 +148,10 @@ class Networks:
         """A copy of each row's memory."""
         return self._memory[self._places, :, self._lanes]
 
+    def set_memories(self, memories: np.ndarray) -> None:
+        """The inverse of `memories`. One memory is given to every row."""
+        self._memory[self._places, :, self._lanes] = memories
+
     def reset(self, mask: np.ndarray | None) -> None:
         if mask is None:
             self._memory.fill(0)
@@ -163,11 +167,12 @@ class Networks:
             act = self._calls[observations.dtype] = _entry(self._actor, self._wiring, observations)
         if not act(self._wiring, observations):
             missing = np.isnan(observations)
+            missing[:, list(self.encoding.observations.held)] = False
             for row in np.flatnonzero(missing.any(axis=1) & self.running):
                 owner = self._owners[row]
                 if missing[row, self.reads[owner, : self.sensors[owner]]].any():
                     raise BadObservation("the observation contains NaN")
-            act(self._wiring, np.where(missing, 0, observations))
+            act(self._wiring, np.nan_to_num(observations))  # a held sensor multiplies by 0
         return self._values
 
 
@@ -213,11 +218,19 @@ def _decoder(decode: Kernel) -> Kernel:
 @kernel
 def has_nan(values: np.ndarray) -> bool:
     """For a flat array."""
+    return _any_nan(values, False)
+
+
+@kernel
+def _any_nan(values: np.ndarray, or_infinity: bool) -> bool:
+    """x - x is NaN for infinity too."""
     found = cast(False, np.bool_)
     for row in range(len(values) // WIDTH):
-        found |= rows(values)[row] != rows(values)[row]
+        x = rows(values)[row]
+        found |= x - x != 0 if or_infinity else x != x
     for k in range(len(values) - len(values) % WIDTH, len(values)):
-        found |= values[k] != values[k]
+        value = values[k]
+        found |= value - value != 0 if or_infinity else value != value
     return bits(found) != 0
 
 
@@ -267,8 +280,8 @@ def _actor(update: Kernel, mixed: bool) -> Kernel:
     step = step_mixed if mixed else step_shared
 
     def act(wiring: _Wiring, observations: np.ndarray) -> bool:
-        """False, with nothing changed, if there is a NaN anywhere."""
-        if has_nan(observations.reshape(-1)):
+        """False, with nothing changed, if there is NaN or infinity anywhere."""
+        if _any_nan(observations.reshape(-1), True):
             return False
         flat = wiring.values.reshape(len(wiring.values), -1)
         inputs = rows(wiring.inputs)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from animatgym import checks, files, summaries
+from animatgym.controllers import lesions
 from animatgym.controllers.base import Controller, Encoding, Genome, normalized_as
 from animatgym.controllers.options import remake
 from animatgym.controllers.spaces import Spaces
@@ -40,6 +41,8 @@ def from_data(data: dict[str, Any]) -> Controller:
     if data["dtype"] is not None and genome.dtype.kind == "f":  # JSON has one kind of float
         genome = genome.astype(data["dtype"], casting="same_kind")
     policy = encoding.build(genome)
+    if data.get("lesions") is not None:  # versions 1 and 2 have none
+        policy = policy.clamped(**lesions.from_data(data["lesions"]))
     policy.task, policy.notes = task, notes
     return policy
 

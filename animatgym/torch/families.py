@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from animatgym.controllers import MLP, CiTRuS, Controller, VariableCiTRuS
+from animatgym.controllers import MLP, CiTRuS, Controller, VariableCiTRuS, lesions_of
 from animatgym.controllers.citrus.full import FullController
 from animatgym.controllers.citrus.variable import VariableController
 from animatgym.controllers.gasnet import GasNetController, compiling
@@ -19,6 +19,8 @@ def core_of(policy: Controller, threshold_width: float) -> Core:
         raise ValueError(
             f"Network takes a policy, such as encoding.build(genome), not a {type(policy).__name__}"
         )
+    if lesions_of(policy):
+        raise ValueError("Network takes no lesioned or clamped policy: give it policy.intact()")
     if isinstance(policy, KernelController) and not policy.encoding.has_own_controller():
         encoding = policy.encoding
         if isinstance(policy, FullController) and _runs_as(encoding, CiTRuS):

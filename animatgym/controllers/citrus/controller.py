@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from animatgym.controllers.citrus.dense import DenseNet
-from animatgym.controllers.citrus.nodes import NAMES
+from animatgym.controllers.citrus.nodes import NAMES, outputs_at
 from animatgym.controllers.citrus.sparse import SparseNet
 from animatgym.controllers.kernels import KernelController
+from animatgym.controllers.readings import columns
 from animatgym.fixed import FixedParameters, read_only
 
 TERMS = ("I", "Ig")
@@ -85,3 +86,25 @@ class CiTRuSController(FixedParameters, KernelController):
     def g(self) -> np.ndarray:
         """The rate at which each node moved in the last step."""
         return self._rows_from(1 + 2 * self.nodes + len(self.reads))
+
+    def values_in(self, memory: np.ndarray) -> dict[str, np.ndarray]:
+        """For node i: `output_i` is z, `state_i` is y, and `rate_i` is g.
+
+        Args:
+            memory: (..., rows).
+        """
+        n = self.nodes
+        y = 1 + n + len(self.reads)
+        values: dict[str, np.ndarray] = {}
+        for name, first in (("output", 1), ("state", y), ("rate", y + n)):
+            values |= columns(name, memory[..., first : first + n])
+        return values
+
+    def state_rows(self) -> dict[str, int]:
+        y = 1 + self.nodes + len(self.reads)
+        return {f"state_{i}": y + i for i in range(self.nodes)}
+
+    def _settle(self, memory: np.ndarray) -> None:
+        n = self.nodes
+        y = 1 + n + len(self.reads)
+        memory[:, 1 : 1 + n] = outputs_at(self.net.nodes[:n], memory[:, y : y + n])

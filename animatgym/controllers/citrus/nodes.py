@@ -16,7 +16,7 @@ from animatgym.controllers.citrus.equations import (
     rate,
     share_of_gap,
 )
-from animatgym.lanes import Params, Records, Rows, bits, cast, kernel, lane
+from animatgym.lanes import WIDTH, Params, Records, Rows, bits, cast, compiled, kernel, lane, rows
 
 NAMES = ("a", "b", "c", "ag", "bg", "cg")
 A, B, C, AG, BG, CG = range(6)
@@ -112,3 +112,21 @@ def integrate(p: Params, sizes: Params, nodes: Records, memory: Rows, outputs: R
         m.z[i] = output(s, node.a, node.b)
         if i < p.outputs:
             outputs[i] = motor(s)
+
+
+def outputs_at(nodes: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """z for each y in `states`, which is (count, nodes)."""
+    count = len(states)
+    values = np.zeros((len(nodes), count + -count % WIDTH), np.float32)
+    values[:, :count] = states.T
+    _to_outputs(nodes.copy(), values)
+    return values[:, :count].T
+
+
+@compiled
+def _to_outputs(nodes: Records, values: np.ndarray) -> None:
+    for i in range(len(nodes)):
+        node = nodes[i]
+        y = rows(values[i])
+        for block in range(values.shape[1] // WIDTH):
+            y[block] = output(activation(y[block], node.c), node.a, node.b)

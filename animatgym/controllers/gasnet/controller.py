@@ -6,12 +6,16 @@ from typing import cast
 
 import numpy as np
 
-from animatgym.controllers.gasnet import derived, layout
+from animatgym.controllers.gasnet import derived, equations, layout
 from animatgym.controllers.gasnet.variants import Variant
 from animatgym.controllers.kernels import KernelController
+from animatgym.controllers.lesions import lesions_of
+from animatgym.controllers.readings import columns
 from animatgym.fixed import FixedParameters, read_only
 
 _WHOLE = ("sensor", "emits", "gas")
+#: The parameter that each field of `Changes` is added to.
+_UNCHANGED = {"gain": "gain", "bias": "bias", "a": "a0", "b": "b0"}
 
 
 class GasNetController(FixedParameters, KernelController):
@@ -65,7 +69,51 @@ class GasNetController(FixedParameters, KernelController):
     @property
     def concentrations(self) -> np.ndarray:
         """(gases, n): C1, C2 and so on at each node, which the next step will use."""
-        parameters = self.parameters
-        gases = 1 + np.arange(self.variant.gas_count)[:, None]
-        emitted = self.emission[..., None, :] * (parameters["gas"] == gases)
-        return read_only(emitted @ parameters["spread"].T)
+        gases = range(1, self.variant.gas_count + 1)
+        return read_only(np.stack([self._level(gas, self.emission) for gas in gases], axis=-2))
+
+    def _level(self, gas: int, emission: np.ndarray) -> np.ndarray:
+        """(..., n): the concentration of one gas at each node."""
+        if (held := lesions_of(self).gases.get(gas)) is not None:
+            return np.full(emission.shape, held)
+        n = self.nodes
+        net = cast(layout.Net, self.net)
+        sources = np.flatnonzero(net.sources[gas - 1, :n])
+        return emission[..., sources] @ net.spread[:n, sources].T.astype(float)
+
+    def values_in(self, memory: np.ndarray) -> dict[str, np.ndarray]:
+        """For node i: `output_i`, `emission_i`, `gas1_i` and so on, and each parameter that gas
+        changes (`gain_i`, `bias_i`, `a_i` or `b_i`), as the next step will use it.
+
+        Args:
+            memory: (..., rows).
+        """
+        n = self.nodes
+        nodes = cast(layout.Net, self.net).nodes[:n]
+        emission = memory[..., layout.COURSE * n : (layout.COURSE + 1) * n]
+        values = columns("output", memory[..., :n]) | columns("emission", emission)
+        changed: dict[str, np.ndarray] = {}
+        for number, gas in enumerate(self.variant.gases, 1):
+            level = self._level(number, emission)
+            values |= columns(f"gas{number}", level.astype(np.float32))
+            before = changed.get(gas.changes, nodes[_UNCHANGED[gas.changes]])
+            changed[gas.changes] = before + level * nodes[layout.EFFECTS[number - 1]]
+        if self.variant.modulation.output is equations.gain_output:
+            changed["gain"] = changed["gain"].clip(-equations.MAX_GAIN, equations.MAX_GAIN)
+        for name, parameter in changed.items():
+            values |= columns(name, parameter.astype(np.float32))
+        return values
+
+    def state_rows(self) -> dict[str, int]:
+        n = self.nodes
+        outputs = {f"output_{i}": layout.OUTPUT * n + i for i in range(n)}
+        return outputs | {f"emission_{i}": layout.COURSE * n + i for i in range(n)}
+
+    def _settle(self, memory: np.ndarray) -> None:
+        n = self.nodes
+        emission = memory[:, layout.COURSE * n : (layout.COURSE + 1) * n]
+        if emission.min() < 0 or emission.max() > 1:
+            raise ValueError("an emission must be in 0..1")
+        never = ~cast(layout.Net, self.net).sources[:, :n].any(axis=0)
+        for i in np.flatnonzero(never & emission.any(axis=0)):
+            raise ValueError(f"emission_{i} must be 0, since node {i} can never emit")

@@ -35,6 +35,7 @@ from animatgym.lanes import (
     where,
 )
 
+MAX_GAIN = 4.0
 OUTPUT_THRESHOLD = 0.5
 #: The margin keeps a concentration of exactly 0.1 below, however float32 rounds.
 GAS_THRESHOLD = 0.1 + 1e-6
@@ -69,7 +70,7 @@ def sensed(value: Lanes, threshold: float) -> Lanes:
 @kernel
 def gain_output(node: Params, total: Lanes, gas: Changes, previous: Lanes) -> Lanes:
     """O of the basic GasNet, in which gas changes the gain k."""
-    k = clip(node.gain + gas.gain, -4.0, 4.0)  # Eq. 4: k0 + alpha C1 - beta C2
+    k = clip(node.gain + gas.gain, -MAX_GAIN, MAX_GAIN)  # Eq. 4: k0 + alpha C1 - beta C2
     return tanh(fma(total, k, node.bias))  # Eq. 1: tanh(k (sum of w O + I) + b)
 
 

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import copy
+import functools
+import itertools
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -10,7 +13,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from animatgym.controllers.spaces.parts import HUGE, at, joined, named, parts
+from animatgym.controllers.spaces.parts import HUGE, Path, at, joined, named, parts
 from animatgym.lanes import Lanes, clip, compiled, fma, kernel
 
 #: A controller gets `scale * element + offset`.
@@ -28,10 +31,15 @@ class Observations:
     An element that the space bounds is scaled into -1..1, with zero and the sign kept, and an
     unbounded one is passed on. With `mean` and `std`, element i becomes
     `(x - mean[i]) / std[i]`; where `std[i]` is 0, it is only shifted and then scaled as before.
+    An element in `held` counts as that value, whatever is observed.
     """
 
     def __init__(
-        self, space: gym.Space, mean: ArrayLike | None = None, std: ArrayLike | None = None
+        self,
+        space: gym.Space,
+        mean: ArrayLike | None = None,
+        std: ArrayLike | None = None,
+        held: Mapping[int, float] | None = None,
     ) -> None:
         self.space = space
         self._parts = parts(space)
@@ -60,6 +68,10 @@ class Observations:
             self.normalization = {"mean": mean.tolist(), "std": std.tolist()}
         self.scaling = np.zeros(self.size, SCALING)
         self.scaling["scale"], self.scaling["offset"] = scale, offset
+        self.held = dict(held or {})
+        for element, value in self.held.items():
+            factor, shift = self.scaling[element].item()
+            self.scaling[element] = 0, float(np.float32(value)) * factor + shift
         self.scaling.flags.writeable = False
 
     def _statistic(self, name: str, value: ArrayLike | None) -> np.ndarray:
@@ -75,7 +87,15 @@ class Observations:
         return {"normalization": copy.deepcopy(self.normalization)} if self.normalization else {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Observations, (self.space, *(self.normalization or {}).values())
+        return Observations, (self.space, *self._statistics(), self.held)
+
+    def _statistics(self) -> list[Any]:
+        return [*self.normalization.values()] if self.normalization else [None, None]
+
+    def holding(self, held: Mapping[int, float]) -> Observations:
+        """The same, but that these elements count as these values."""
+        mean, std = self._statistics()
+        return Observations(self.space, mean, std, held)
 
     @property
     def scale(self) -> np.ndarray:
@@ -115,17 +135,50 @@ class Observations:
         dtype = _BYTE if values.dtype == _BYTE else _FLOAT
         return np.ascontiguousarray(values, dtype).reshape(-1, self.size), batch
 
+    def _boxes(self) -> list[tuple[Path, spaces.Box, slice]]:
+        """Each Box, with its place in the flat observation."""
+        ends = itertools.accumulate(self._widths)
+        return [
+            (path, part, slice(end - width, end))
+            for (path, part), width, end in zip(self._parts, self._widths, ends, strict=True)
+            if isinstance(part, spaces.Box)
+        ]
+
+    def box_elements(self) -> list[int]:
+        """The elements of the flat observation that are in a Box."""
+        return [k for _, _, place in self._boxes() for k in range(place.start, place.stop)]
+
     def normalize_boxes(self, observation: Any) -> Any:
         """One observation or a batch in its own form, with each Box scaled. A choice stays one."""
-        values, first = [], 0
-        for (path, part), width in zip(self._parts, self._widths, strict=True):
-            value = at(observation, path)
-            if isinstance(part, spaces.Box):
-                scaling = self.scaling[first : first + width].reshape(part.shape)
-                value = value * scaling["scale"] + scaling["offset"]
-            values.append(value)
-            first += width
-        return joined(self.space, iter(values))
+        values = {path: at(observation, path) for path, _ in self._parts}
+        for path, part, place in self._boxes():
+            scaling = self.scaling[place].reshape(part.shape)
+            values[path] = values[path] * scaling["scale"] + scaling["offset"]
+        return joined(self.space, iter(values.values()))
+
+    def holder(self, held: Mapping[int, float]) -> Callable[[Any], Any]:
+        """A function that copies an observation or a batch, with these elements of Boxes set."""
+        if outside := set(held) - set(self.box_elements()):
+            raise ValueError(f"sensor {min(outside)} is part of a choice, which cannot be held")
+        flat = np.full(self.size, np.nan)
+        flat[list(held)] = list(held.values())
+        boxes = {}
+        for path, part, place in self._boxes():
+            chosen = ~np.isnan(flat[place])
+            wanted = np.where(chosen, flat[place], 0)
+            values = wanted.astype(part.dtype)
+            if values.dtype.kind != "f" and (values != wanted).any():
+                bad = wanted[values != wanted][0]
+                raise ValueError(f"a sensor of the type {part.dtype} cannot read {bad:g}")
+            if chosen.any():
+                boxes[path] = chosen.reshape(part.shape), values.reshape(part.shape)
+        return functools.partial(self._with_held, boxes)
+
+    def _with_held(self, boxes: Mapping[Path, tuple[np.ndarray, ...]], observation: Any) -> Any:
+        values = {path: at(observation, path) for path, _ in self._parts}
+        for path, (chosen, held) in boxes.items():
+            values[path] = np.where(chosen, held, values[path])
+        return joined(self.space, iter(values.values()))
 
     def _flattened(self, observation: Any) -> tuple[np.ndarray, bool]:
         """What `spaces.flatten` gives, but for a whole batch at once, and checked."""
