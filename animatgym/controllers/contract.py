@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from animatgym.controllers.spaces import Actions, Observations
-from animatgym.lanes import Kernel, Params
+from animatgym.lanes import Kernel, Lanes, Operand, Params, cast, kernel, where
 
 
 class NetKernels(NamedTuple):
@@ -31,6 +31,18 @@ class Workspace(NamedTuple):
     net: tuple[np.ndarray, ...]
     inputs: int
     memory: int  # rows
+
+
+@kernel
+def held(hold: Operand, output: Lanes) -> Lanes:
+    """A node's output, unless `lesioned` or `clamped` holds it.
+
+    Args:
+        hold: the node's element of `KernelEncoding.holds`.
+        output: what the node would give.
+    """
+    value = cast(hold, np.float32)
+    return where(value == value, value, output)
 
 
 class HasKernels(Protocol):

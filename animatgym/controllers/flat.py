@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from animatgym import checks
 from animatgym.controllers.base import HasSpaces
+from animatgym.controllers.contract import held as held
 from animatgym.controllers.kernels import KernelEncoding, NetKernels, Workspace
 from animatgym.lanes import Kernel, Params, kernel, record
 from animatgym.lanes.random import random_below, random_gap, random_normal
@@ -18,6 +19,13 @@ class FlatNet(NamedTuple):
     """The `net` of a FlatEncoding that has no `workspace` of its own."""
 
     genes: np.ndarray
+
+
+class HoldingNet(NamedTuple):
+    """The same where `holds_nodes` is set. `update` gives node i `held(net.holds[i], output)`."""
+
+    genes: np.ndarray
+    holds: np.ndarray
 
 
 @kernel
@@ -131,5 +139,7 @@ class FlatEncoding(KernelEncoding):
         return np.clip(genes, -1, 1)
 
     def workspace(self, length: int) -> Workspace:
-        net = FlatNet(genes=np.zeros(self.size, np.float32))
+        genes = np.zeros(self.size, np.float32)
+        nodes = int(self.params["nodes"])
+        net = HoldingNet(genes, self.holds(nodes)) if self.holds_nodes else FlatNet(genes)
         return Workspace(net, self.observations.size, int(self.params["memory"]))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,8 +12,12 @@ from animatgym import checks
 from animatgym.controllers.spaces.parts import HUGE
 from animatgym.fixed import Frozen
 
+T = TypeVar("T")
 #: A link's two ends. It starts at a node, or at a sensor such as "x3", and ends at a node.
 Ends = tuple[int | str, int]
+
+#: The keywords of `clamped`, as a policy's `parameters` hold them.
+Clamps = Mapping[str, Mapping[Any, float]]
 
 _SINGULAR = {"nodes": "node", "links": "link", "gases": "gas", "sensors": "sensor"}
 _MOST_LISTED = 40
@@ -52,6 +56,11 @@ def lesions_of(policy: object) -> Lesions:
 def merged(first: Lesions, then: Lesions) -> Lesions:
     """Where both name a part, the later value stands."""
     return Lesions(*(Frozen({**a, **b}) for a, b in zip(first, then, strict=True)))
+
+
+def with_clamps(policy: T, clamps: Clamps | None) -> T:
+    """For a `from_parameters`: the inverse of `as_parameter`."""
+    return checks.call(policy.clamped, **clamps) if clamps else policy  # type: ignore[attr-defined]
 
 
 def at_zero(kind: str, names: object) -> dict[Any, float]:
@@ -110,3 +119,10 @@ def from_data(data: Mapping[str, Any]) -> dict[str, dict[Any, float]]:
     if set(data) != set(Lesions._fields):
         raise ValueError(f"its lesions must have the lists {', '.join(Lesions._fields)}")
     return {kind: {_plain(kind, name): value for name, value in data[kind]} for kind in data}
+
+
+def as_parameter(policy: object) -> dict[str, Any]:
+    """The entry of a policy's `parameters` that keeps its clamps. Its links are in the weights."""
+    lesions = lesions_of(policy)._replace(links={})
+    clamps = {kind: dict(held) for kind, held in lesions._asdict().items() if held}
+    return {"clamps": clamps} if clamps else {}

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from animatgym import checks
-from animatgym.controllers.base import HasSpaces, normalized_as
-from animatgym.controllers.flat import FlatEncoding, flat_brain
+from animatgym.controllers.base import ONE_GENOME, HasSpaces, normalized_as
+from animatgym.controllers.flat import FlatEncoding, HoldingNet, flat_brain, held
 from animatgym.controllers.kernels import KernelController
-from animatgym.controllers.options import remake
+from animatgym.controllers.lesions import Ends, lesions_of
+from animatgym.controllers.options import remake, widen
 from animatgym.controllers.readings import columns
 from animatgym.lanes import Params, Rows, cast, fma, kernel, tanh
 
@@ -50,24 +51,26 @@ def _layer(
 
 
 @kernel
-def update(p: Params, net: tuple[_Genes], inputs: Rows, memory: Rows, outputs: Rows) -> None:
+def update(p: Params, net: HoldingNet, inputs: Rows, memory: Rows, outputs: Rows) -> None:
     """The memory has the output of each unit, which each step overwrites."""
-    (genes,) = net
     x = inputs
     y = memory
     first = 0  # the layer's first gene
+    node = 0  # and its first node
     for layer in range(p.layers):
         width = p.widths[layer]
         units = p.widths[layer + 1]
-        _layer(genes, first, x, width, y, units, p.gains[layer])
+        _layer(net.genes, first, x, width, y, units, p.gains[layer])
         if layer < p.layers - 1:
             for i in range(units):
-                y[i] = tanh(y[i])
+                y[i] = held(net.holds[np.uint64(node + i)], tanh(y[i]))
+        else:
+            for i in range(units):
+                y[i] = outputs[i] = held(net.holds[np.uint64(node + i)], y[i])
+        node += units
         x = y
         y = y + units
         first += (width + 1) * units
-    for k in range(p.outputs):
-        outputs[k] = x[k]
 
 
 class MLPController(KernelController):
@@ -80,6 +83,34 @@ class MLPController(KernelController):
 
     def state_rows(self) -> dict[str, int]:
         return {} if self._ours else super().state_rows()
+
+    def link_ends(self) -> list[Ends]:
+        if not self._ours:
+            return []
+        layers = itertools.pairwise(self._layer_names())
+        return [(j, int(i)) for before, units in layers for j in before for i in units]
+
+    def genes_with_links(self, links: Mapping[Ends, float]) -> np.ndarray:
+        genes = self.genome.copy()
+        first = 0
+        for layer, (before, units) in enumerate(itertools.pairwise(self._layer_names())):
+            end = first + (1 + len(before)) * len(units)
+            weights = genes[first:end].reshape(-1, len(units))[1:]
+            rows = {name: row for row, name in enumerate(before)}
+            for (j, i), weight in links.items():
+                if j in rows:
+                    weights[rows[j], i - int(units[0])] = weight / self._gain(layer)
+            first = end
+        return genes
+
+    def _gain(self, layer: int) -> float:
+        return float(self.encoding.params["gains"][layer])
+
+    def _layer_names(self) -> list[Sequence[int | str]]:
+        """The sensors, and then the nodes of each layer."""
+        widths = [0, *self.encoding.options["hidden"], self.encoding.actions.size]
+        nodes = itertools.starmap(range, itertools.pairwise(itertools.accumulate(widths)))
+        return [[f"x{k}" for k in range(self.encoding.observations.size)], *nodes]
 
     @property
     def _ours(self) -> bool:
@@ -105,6 +136,7 @@ class MLP(FlatEncoding):
     brain = flat_brain(update)
     controller = MLPController
     genome_in_each_lane = True
+    holds_nodes = True
 
     def __init__(
         self,
@@ -164,13 +196,16 @@ class MLP(FlatEncoding):
         Args:
             layers: arrays of the shapes that `layers` gives.
         """
+        if lesions_of(self):
+            raise ValueError(ONE_GENOME)
         if [np.shape(layer) for layer in layers] != self._shapes():
             raise ValueError(f"the layers must have the shapes {self._shapes()}")
         scaled = np.concatenate([np.sqrt(len(layer)) * np.ravel(layer) for layer in layers])
-        largest = float(np.abs(scaled).max())
+        options = dict(self.options)
+        widen(options, "weight_range", scaled)
         encoding = self
-        if largest > self.options["weight_range"] * (1 + 1e-6):  # more than float32's rounding
-            encoding = remake(type(self), self, self.options | {"weight_range": largest})
+        if options != self.options:
+            encoding = remake(type(self), self, options)
             encoding = normalized_as(encoding, self.observations.normalization)
         return encoding.build(scaled / encoding.options["weight_range"])
 

@@ -99,11 +99,8 @@ class Networks:
         blocks["end"] = np.append(firsts[1:], len(owners))
         nets = self.nets
         if mixed:
-            (stack,) = nets
             padded = np.resize(owners, (len(blocks), WIDTH))
-            across = aligned(len(blocks), stack.shape[1])
-            across[:] = stack[padded].transpose(0, 2, 1)
-            nets = like(nets, [across])
+            nets = like(nets, [_across_lanes(stack, padded) for stack in nets])
 
         self.running = np.ones(len(owners), bool)
         self._memory = aligned(len(blocks), self._height)
@@ -187,6 +184,13 @@ def _entry(actor: Kernel, wiring: _Wiring, observations: np.ndarray) -> Kernel:
     if key not in _entries:
         _entries[key] = entry_point(actor, wiring, observations.copy())
     return _entries[key]
+
+
+def _across_lanes(stack: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """Lane j of block b gets the array of the network `owners[b, j]`."""
+    across = aligned(len(owners), stack.shape[1])
+    across[:] = stack[owners].transpose(0, 2, 1)
+    return across
 
 
 def _stack(array: np.ndarray, count: int) -> np.ndarray:

@@ -103,3 +103,14 @@ def remake(kind: Any, env: HasSpaces, stored: Mapping[str, Any]) -> Any:
             made = f"makes it {found[name]!r}" if name in found else "has no such option"
             raise ValueError(f"its {name} is {stored[name]!r}, but {kind.__name__} {made}")
     return encoding
+
+
+#: A parameter that float32 has rounded no further than this past its range is still inside it.
+ROUNDING = 1 + 1e-6
+
+
+def widen(options: dict[str, Any], name: str, values: np.ndarray) -> None:
+    """Raise the range of this name as far as it must go to hold the values, of either sign."""
+    largest = float(np.abs(values).max())
+    if largest > options[name] * ROUNDING:
+        options[name] = largest

@@ -41,7 +41,9 @@ def from_data(data: dict[str, Any]) -> Controller:
     if data["dtype"] is not None and genome.dtype.kind == "f":  # JSON has one kind of float
         genome = genome.astype(data["dtype"], casting="same_kind")
     policy = encoding.build(genome)
-    if data.get("lesions") is not None:  # versions 1 and 2 have none
+    if data.get("version", 0) >= 3 and "lesions" not in data:  # earlier versions have none
+        raise KeyError("lesions")
+    if data.get("lesions") is not None:
         policy = policy.clamped(**lesions.from_data(data["lesions"]))
     policy.task, policy.notes = task, notes
     return policy

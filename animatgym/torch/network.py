@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from animatgym import checks
 from animatgym.controllers import Controller
+from animatgym.controllers.base import normalized_as
 from animatgym.torch.families import core_of
 from animatgym.torch.spaces import ActionLayer, ObservationLayer
 
@@ -116,8 +117,8 @@ class Network(nn.Module):
             if not values.isfinite().all():
                 raise ValueError(f"{name} holds NaN or infinity: training has diverged")
         policy: Controller = self.core.policy()
-        if normalization := self.encoding.observations.normalization:
-            policy = policy.encoding.normalized(**normalization).build(policy.genome)
+        encoding = normalized_as(policy.encoding, self.encoding.observations.normalization)
+        policy = encoding.build(policy.genome)
         policy.task = self.task
         policy.notes = copy.deepcopy(self.notes)
         return policy

@@ -4,43 +4,12 @@ import math
 
 import numpy as np
 import pytest
+from plain.citrus import plain_step
 from scipy.special import expit
 
 from animatgym.controllers import CTRNN, CiTRuS, VariableCiTRuS
 
 FORMS = [CiTRuS, VariableCiTRuS, CTRNN]
-
-
-def full_sums(p, z, x):
-    z = np.concatenate([z, x])
-    pairs = [(j, k) for j in range(len(z)) for k in range(j, len(z))]
-    return [
-        p[w] @ z + sum(p[phi][:, j, k] * z[j] * z[k] for j, k in pairs)
-        for w, phi in (("w", "phi"), ("wg", "phig"))
-    ]
-
-
-def link_sums(p, z, x):
-    value = {"1": 1} | {
-        f"{kind}{i}": v for kind, a in [("z", z), ("x", x)] for i, v in enumerate(a)
-    }
-    sums = {"I": np.zeros(len(z)), "Ig": np.zeros(len(z))}
-    for first, second, target, term, weight in p["links"]:
-        sums[term][target] += weight * value[first] * value[second]
-    return sums.values()
-
-
-def plain_step(p, y, x):
-    """(y, g, z) after a step."""
-    if "tau" in p:
-        drive, g = p["w"] @ np.concatenate([expit(y + p["c"]), x]), 1 / p["tau"]
-        y = drive + (y - drive) * np.exp(-p["dt"] / p["tau"])
-        return y, g, expit(y + p["c"])
-    sums = link_sums if "links" in p else full_sums
-    drive, gate = sums(p, p["a"] * expit(y + p["c"]) + p["b"], x)
-    g = p["ag"] * expit(gate + p["cg"]) + p["bg"]
-    y = drive + (y - drive) * np.exp(-g * p["dt"])
-    return y, g, p["a"] * expit(y + p["c"]) + p["b"]
 
 
 def follows(policy, p, rng, inputs):

@@ -55,13 +55,17 @@ def pixel(genes, side):
     return tuple(min(max(math.floor(round(p, 9)), 0), side - 1) for p in place)
 
 
-def sensed(genes, observation):
+def sensed(genes, observation, sensitivity=None):
     """I of Eq. 1, from a square image or from a vector in -1..1."""
     if observation.ndim == 3:
         byte = int(observation[pixel(genes, len(observation))][0])
-        return byte / 255 if Fraction(byte, 255) > Fraction(genes[11], 99) else 0
+        return (sensitivity or 1) * byte / 255 * (Fraction(byte, 255) > Fraction(genes[11], 99))
     value = float(observation[(100 * genes[9] + genes[10]) * len(observation) // 10_000])
-    return value * 2 ** scale(genes[10], 0, 5) if abs(value) > scale(genes[11], -1, 1) else 0
+    return (
+        value * (sensitivity or 2 ** scale(genes[10], 0, 5))
+        if abs(value) > scale(genes[11], -1, 1)
+        else 0
+    )
 
 
 def decode(genome, variant, wiring, motors):
@@ -88,26 +92,50 @@ def decode(genome, variant, wiring, motors):
     gas = [1 if variant == "receptor" else pick(genes[14], [1, 2]) for genes in nodes]
     sensors = [i >= motors and pick(genes[8], [False, True]) for i, genes in enumerate(nodes)]
     return SimpleNamespace(
-        variant=variant, nodes=nodes, weights=weights, spread=spread, gas=gas, sensors=sensors
+        variant=variant,
+        nodes=nodes,
+        weights=weights,
+        spread=spread,
+        gas=gas,
+        sensors=sensors,
+        held_nodes={},
+        held_gases={},
+        sensitivities={},
     )
+
+
+def clamp(net, nodes, links, gases):
+    """The edits of docs/controllers.md."""
+    net.held_nodes, net.held_gases = nodes, gases
+    for (j, i), weight in links.items():
+        if isinstance(j, str):
+            net.sensors[i], net.sensitivities[i] = weight != 0, weight
+        else:
+            net.weights[i, j] = weight
 
 
 def concentrations(net, courses):
     """(2, n): C1 and C2 at each node."""
-    return np.array([net.spread @ (courses * np.equal(net.gas, gas)) for gas in (1, 2)])
+    levels = np.array([net.spread @ (courses * np.equal(net.gas, gas)) for gas in (1, 2)])
+    for gas, level in net.held_gases.items():
+        levels[gas - 1] = level
+    return levels
 
 
 def outputs(net, previous, courses, observation, slack=0.0):
     """The next O. Each rises with `slack`, which brackets what rounding can do before the
     transfer function: a small power is steep enough near 0 to need that."""
     result = []
+    previous = [net.held_nodes.get(i, output) for i, output in enumerate(previous)]
     for i, (c1, c2) in enumerate(concentrations(net, courses).T):
         genes = net.nodes[i]
         terms = [w * o for w, o in zip(net.weights[i], previous, strict=True) if w]
-        terms += [sensed(genes, observation)] if net.sensors[i] else []
+        terms += [sensed(genes, observation, net.sensitivities.get(i))] if net.sensors[i] else []
         k0, b = pick(genes[17], GAINS), scale(genes[18], -1, 1)
         margin = slack * (1 + sum(map(abs, terms)))
-        if net.variant == "power":  # section 5.2
+        if i in net.held_nodes:
+            result.append(net.held_nodes[i])
+        elif net.variant == "power":  # section 5.2
             s = min(max((sum(terms) + b + margin) / (len(terms) + 1), -1), 1)
             exponents = np.clip([scale(genes[19], -1, 1) + c1, scale(genes[20], -1, 1) - c2], -1, 1)
             result.append(math.copysign(np.mean(abs(s) ** 10**exponents), s))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from animatgym.controllers import lesions
 from animatgym.controllers.citrus.dense import DenseNet
 from animatgym.controllers.citrus.nodes import NAMES, outputs_at
 from animatgym.controllers.citrus.sparse import SparseNet
@@ -64,7 +65,8 @@ class CiTRuSController(FixedParameters, KernelController):
         return MappingProxyType({name: read_only(v) for name, v in self._node_table().items()})
 
     def _settings(self) -> dict[str, Any]:
-        return {"dt": self.encoding.options["dt"], **self.encoding.observations.as_parameter()}
+        kept = self.encoding.observations.as_parameter() | lesions.as_parameter(self)
+        return {"dt": self.encoding.options["dt"], **kept}
 
     def _node_table(self) -> dict[str, np.ndarray]:
         return {name: self.net.nodes[name][: self.nodes].astype(float) for name in NAMES}

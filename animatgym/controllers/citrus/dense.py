@@ -13,7 +13,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from animatgym.controllers.citrus.nodes import BG, A, C, begin, flushed, integrate, set_node
+from animatgym.controllers.citrus.nodes import (
+    BG,
+    A,
+    C,
+    begin,
+    flushed,
+    hold_node,
+    integrate,
+    set_node,
+)
 from animatgym.lanes import Params, Rows, cast, fma, kernel
 
 #: So many sums are made together, in registers.
@@ -26,6 +35,7 @@ class DenseNet(NamedTuple):
     weights: np.ndarray  # (blocks, pairs, BLOCK)
     elements: np.ndarray  # those of the flat observation that are inputs
     values: np.ndarray  # room for one node's six parameters, while it is decoded
+    holds: np.ndarray  # of each node
 
 
 @kernel
@@ -55,6 +65,7 @@ def decode(
     for i in range(p.nodes):
         _decode_node(p, genes, i, net.values)
         set_node(p, net.nodes[i], net.values, p.products != 0)
+        hold_node(net.nodes[i], net.holds[i])
 
     sums = p.sums
     sources = p.nodes + inputs

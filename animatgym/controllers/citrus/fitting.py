@@ -7,10 +7,7 @@ import numpy as np
 from animatgym.controllers.citrus.full import FullController, FullyConnected
 from animatgym.controllers.citrus.nodes import AG, BG, CG, A, B, C
 from animatgym.controllers.citrus.options import node_bounds
-from animatgym.controllers.options import remake
-
-#: A parameter that float32 has rounded no further than this past its range is still inside it.
-ROUNDING = 1 + 1e-6
+from animatgym.controllers.options import ROUNDING, remake, widen
 
 
 def with_genes(by_hand: FullController, like: FullyConnected) -> FullController:
@@ -27,13 +24,13 @@ def with_genes(by_hand: FullController, like: FullyConnected) -> FullController:
     products = weights[like.sources :]
 
     options = dict(like.options)
-    _widen(options, "weight_range", linear)
+    widen(options, "weight_range", linear)
     genes = [
         _citrus_genes(options, table) if like.products else _ctrnn_genes(options, table),
         linear / options["weight_range"],
     ]
     if like.products:
-        _widen(options, "product_range", products)
+        widen(options, "product_range", products)
         genes.append(products / options["product_range"])
     try:
         encoding = remake(type(like), like, options)
@@ -42,29 +39,23 @@ def with_genes(by_hand: FullController, like: FullyConnected) -> FullController:
     return encoding.build(np.concatenate(genes, axis=None))
 
 
-def _widen(options: dict[str, float], name: str, values: np.ndarray) -> None:
-    largest = float(np.abs(values).max())
-    if largest > options[name] * ROUNDING:
-        options[name] = largest
-
-
 def _citrus_genes(options: dict[str, float], table: np.ndarray) -> np.ndarray:
-    _widen(options, "scale_range", table[:, A])
-    _widen(options, "offset_range", table[:, B])
-    _widen(options, "bias_range", table[:, [C, CG]])
-    _widen(options, "max_gated_rate", table[:, AG])
-    _widen(options, "max_base_rate", table[:, BG])
+    widen(options, "scale_range", table[:, A])
+    widen(options, "offset_range", table[:, B])
+    widen(options, "bias_range", table[:, [C, CG]])
+    widen(options, "max_gated_rate", table[:, AG])
+    widen(options, "max_base_rate", table[:, BG])
     bounds = node_bounds(options)
     return 2 * (table - bounds["low"]) / (bounds["high"] - bounds["low"]) - 1
 
 
 def _ctrnn_genes(options: dict[str, float], table: np.ndarray) -> np.ndarray:
     c, tau = table.T
-    _widen(options, "bias_range", c)
+    widen(options, "bias_range", c)
     # No gene gives a tau below 1, but only dt / tau matters: count time in a smaller unit.
     if (shortest := float(tau.min())) * ROUNDING < 1:
         options["dt"] /= shortest
         tau = tau / shortest
-    _widen(options, "max_tau", tau)
+    widen(options, "max_tau", tau)
     span = np.log(options["max_tau"]) or 1.0
     return np.column_stack([c / options["bias_range"], 2 * np.log(tau) / span - 1])

@@ -18,6 +18,7 @@ from animatgym.controllers.citrus.nodes import LARGEST, NAMES, NODE, SIZES
 from animatgym.controllers.citrus.options import MAX_NODES, MAX_WEIGHTS, RANGES, parameter
 from animatgym.controllers.flat import FlatEncoding, flat_brain
 from animatgym.controllers.kernels import Workspace
+from animatgym.controllers.lesions import Clamps, Ends, with_clamps
 from animatgym.fixed import read_only, respelt
 
 
@@ -45,6 +46,31 @@ class FullController(CiTRuSController):
             for pair, k in np.argwhere(weights).tolist()
         )
 
+    def _sources(self) -> list[int | str]:
+        return [*range(self.nodes), *(f"x{k}" for k in self.reads)]
+
+    def link_ends(self) -> list[Ends]:
+        if self.encoding.brain.decode is not dense.decode:  # its genes may mean something else
+            return []
+        return [(j, i) for j in dict.fromkeys(self._sources()) for i in range(self.nodes)]
+
+    def genes_with_links(self, links: Mapping[Ends, float]) -> np.ndarray:
+        encoding = self.encoding
+        genes = self.genome.copy()
+        if not links:
+            return genes
+        weights = genes[self.nodes * (6 if encoding.products else 2) :].reshape(-1, encoding.sums)
+        sources = np.array(self._sources(), object)
+        for (j, i), weight in links.items():
+            uses = sources == j
+            own = uses.argmax()
+            if encoding.products:
+                first, second = np.triu_indices(len(sources))
+                uses = np.append(uses, uses[first] | uses[second])
+            weights[uses, i :: self.nodes] = 0  # in I and in Ig
+            weights[own, i] = weight / float(encoding.params["weight_range"])
+        return genes
+
     @property
     def parameters(self) -> dict[str, Any]:
         n = self.nodes
@@ -66,6 +92,7 @@ class FullyConnected(FlatEncoding):
 
     brain = flat_brain(dense.update, dense.decode)
     controller = FullController
+    holds_nodes = True
     fixed = ("nodes", "size", "sources", "sums")
     products: ClassVar[bool]
     #: The defaults.
@@ -140,6 +167,7 @@ class FullyConnected(FlatEncoding):
             weights=np.zeros((blocks, self._pairs, dense.BLOCK), np.float32),
             elements=self._elements.copy(),
             values=np.zeros(6),
+            holds=self.holds(self.nodes),
         )
         return Workspace(net, len(self._elements), int(self.params["memory"]))
 
@@ -171,6 +199,7 @@ class CiTRuS(FullyConnected):
         inputs: Iterable[int] | None = None,
         dt: float = 1.0,
         normalization: Normalization | None = None,
+        clamps: Clamps | None = None,
         **given: ArrayLike,
     ) -> FullController:
         """A network set by hand. Its sources are the n nodes and then the inputs.
@@ -181,6 +210,7 @@ class CiTRuS(FullyConnected):
             inputs: the elements of the flat observation that are sources; by default all.
             dt: the time that one step takes.
             normalization: a dict of the `mean` and `std` that `Encoding.normalized` takes.
+            clamps: the keywords of `clamped`, as the `parameters` of a lesioned policy hold them.
             **given: the symbols of the equations, each as one number or an array. `w` and `wg` are
                 (n, sources). `phi` and `phig` are (n, sources, sources): `phi[i, j, k]` adds that
                 much of z_j z_k to node i's I, and so does `phi[i, k, j]`. `a`, `b`, `c`, `ag`, `bg`
@@ -196,7 +226,7 @@ class CiTRuS(FullyConnected):
         phi = np.vstack([parameter(x, given.pop(x, 0), (n, s, s)) for x in ("phi", "phig")])
         weights = np.hstack([w, phi[:, j, k] + phi[:, k, j] * (j != k)])
         table = options.node_table(n, given, gated=bool(weights[n:].any()))
-        return encoding.build(np.concatenate([table, weights.T], axis=None))
+        return with_clamps(encoding.build(np.concatenate([table, weights.T], axis=None)), clamps)
 
 
 class CTRNN(FullyConnected):
@@ -229,6 +259,7 @@ class CTRNN(FullyConnected):
         inputs: Iterable[int] | None = None,
         dt: float = 1.0,
         normalization: Normalization | None = None,
+        clamps: Clamps | None = None,
         w: ArrayLike = 0.0,
         c: ArrayLike = 0.0,
         tau: ArrayLike = 1.0,
@@ -241,6 +272,7 @@ class CTRNN(FullyConnected):
             inputs: the elements of the flat observation that are sources; by default all.
             dt: the time that one step takes.
             normalization: a dict of the `mean` and `std` that `Encoding.normalized` takes.
+            clamps: the keywords of `clamped`, as the `parameters` of a lesioned policy hold them.
             w: (n, sources), where `w[i, j]` is to node i from source j; or one number.
             c: the biases, as one number or n.
             tau: the time constants, likewise.
@@ -250,7 +282,7 @@ class CTRNN(FullyConnected):
         encoding = normalized_as(encoding, normalization)
         table = np.column_stack([parameter("c", c, (n,)), parameter("tau", tau, (n,))])
         weights = parameter("w", w, (n, encoding.sources))
-        return encoding.build(np.concatenate([table, weights.T], axis=None))
+        return with_clamps(encoding.build(np.concatenate([table, weights.T], axis=None)), clamps)
 
 
 class _Explicit(FullyConnected):

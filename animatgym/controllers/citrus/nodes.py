@@ -16,14 +16,29 @@ from animatgym.controllers.citrus.equations import (
     rate,
     share_of_gap,
 )
-from animatgym.lanes import WIDTH, Params, Records, Rows, bits, cast, compiled, kernel, lane, rows
+from animatgym.lanes import (
+    WIDTH,
+    Params,
+    Records,
+    Rows,
+    bits,
+    cast,
+    clip,
+    compiled,
+    kernel,
+    lane,
+    rows,
+)
 
 NAMES = ("a", "b", "c", "ag", "bg", "cg")
 A, B, C, AG, BG, CG = range(6)
 
 SIZES = np.dtype([("nodes", "u4"), ("inputs", "u4"), ("links", "u4")])
 #: Unless a node is `gated`, its rate is always `g`, which closes the `share` of its gap each step.
-NODE = np.dtype([*((name, "f4") for name in (*NAMES, "g", "share")), ("gated", "u4")])
+#: The z of a node that is `held` is its b.
+NODE = np.dtype(
+    [*((name, "f4") for name in (*NAMES, "g", "share")), ("gated", "u2"), ("held", "u2")]
+)
 
 #: With parameters and inputs no larger than this, no sum overflows.
 LARGEST = 1e6
@@ -74,6 +89,15 @@ def set_node(p: Params, node: Params, values: np.ndarray, gated: bool) -> None:
 
 
 @kernel
+def hold_node(node: Params, hold: float) -> None:
+    """Fix its z, unless `hold` is NaN. Its y goes on, unseen."""
+    node.held = hold == hold
+    if node.held:
+        node.a = 0
+        node.b = flushed(hold)
+
+
+@kernel
 def begin(sizes: Params, nodes: Records, inputs: Rows, memory: Rows) -> Rows:
     """Make the sources ready, and return the rows of the sums: I, then Ig."""
     m = blocks(sizes, memory)
@@ -111,6 +135,8 @@ def integrate(p: Params, sizes: Params, nodes: Records, memory: Rows, outputs: R
         s = activation(m.y[i], node.c)
         m.z[i] = output(s, node.a, node.b)
         if i < p.outputs:
+            if node.held:  # as in a CTRNN, whose z is its s
+                s = clip(m.z[i], 0.0, 1.0)
             outputs[i] = motor(s)
 
 

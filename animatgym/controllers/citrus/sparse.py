@@ -21,6 +21,7 @@ from animatgym.controllers.citrus.nodes import (
     SIZES,
     begin,
     flushed,
+    hold_node,
     integrate,
     set_node,
 )
@@ -46,9 +47,10 @@ class SparseNet(NamedTuple):
     last_link: np.ndarray  # for each node, the row of the last link into it, or 0
     link_before: np.ndarray  # for each link's row, that of the one before it into that node, or 0
     slots: np.ndarray  # each element's place in `reads`
+    holds: np.ndarray  # of each node, by its number in the genome
 
 
-def workspace(rows: int, elements: int) -> Workspace:
+def workspace(rows: int, elements: int, holds: np.ndarray) -> Workspace:
     net = SparseNet(
         sizes=np.zeros(1, SIZES),
         nodes=np.zeros(rows, NODE),
@@ -58,6 +60,7 @@ def workspace(rows: int, elements: int) -> Workspace:
         last_link=np.zeros(rows, np.int64),
         link_before=np.zeros(rows, np.int64),
         slots=np.zeros(elements, np.int64),
+        holds=holds,
     )
     inputs = min(2 * rows, elements)
     return Workspace(net, inputs, 1 + 5 * rows + inputs)
@@ -157,6 +160,7 @@ def decode(
     sizes.links = 0
     for i in range(kept):
         set_node(p, net.nodes[i], genes[net.kept[i] * ROW + 1 :], False)
+        hold_node(net.nodes[i], net.holds[net.kept[i]])
     for r in range(n, len(genes) // ROW):
         row = genes[r * ROW :]
         target = net.place[int(row[TARGET])]

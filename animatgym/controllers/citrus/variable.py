@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,20 @@ from animatgym.controllers.citrus import mutation, options, sparse
 from animatgym.controllers.citrus.controller import TERMS, CiTRuSController, Link
 from animatgym.controllers.citrus.nodes import LARGEST
 from animatgym.controllers.citrus.options import MAX_NODES, MAX_WEIGHTS, RANGES
-from animatgym.controllers.citrus.sparse import INPUT_0, KIND, ONE, ROW, TO_I, TO_IG
+from animatgym.controllers.citrus.sparse import (
+    A_NODE,
+    FIRST,
+    INPUT_0,
+    KIND,
+    ONE,
+    ROW,
+    SECOND,
+    TARGET,
+    TO_I,
+    TO_IG,
+)
 from animatgym.controllers.kernels import KernelEncoding, NetKernels, Workspace
+from animatgym.controllers.lesions import Clamps, Ends, as_parameter, with_clamps
 from animatgym.lanes import record
 from animatgym.lanes.random import stream
 
@@ -31,10 +43,34 @@ class VariableController(CiTRuSController):
 
     @property
     def links(self) -> tuple[Link, ...]:
+        rows = self.encoding.pack([self.genome])[0].reshape(-1, ROW)  # with any lesions
         return tuple(
             Link(_name(first), _name(second), int(target), TERMS[int(kind) - TO_I], weight)
-            for kind, first, second, target, weight, _, _ in self.genome[self.nodes :].tolist()
+            for kind, first, second, target, weight, _, _ in rows[self.nodes :].tolist()
         )
+
+    def link_ends(self) -> list[Ends]:
+        if self.encoding.brain.decode is not sparse.decode:  # its genes may mean something else
+            return []
+        ends = (
+            (int(name[1:]) if name[0] == "z" else name, link.target)
+            for link in self.links
+            for name in (link.first, link.second)
+            if name != "1"
+        )
+        return list(dict.fromkeys(ends))
+
+    def genes_with_links(self, links: Mapping[Ends, float]) -> np.ndarray:
+        rows = self.genome
+        kept = np.ones(len(rows), bool)
+        added = []
+        for (j, i), weight in links.items():
+            source = INPUT_0 - int(j[1:]) if isinstance(j, str) else j
+            uses = (rows[:, FIRST] == source) | (rows[:, SECOND] == source)
+            kept &= ~(uses & (rows[:, TARGET] == i) & (rows[:, KIND] != A_NODE))
+            if weight:
+                added.append([TO_I, source, ONE, i, weight, 0, 0])
+        return np.vstack([rows[kept], *added])
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -66,6 +102,7 @@ class VariableCiTRuS(KernelEncoding):
     name = "variable-citrus"
     brain = NetKernels(sparse.decode, sparse.update, mutation.mutate)
     controller = VariableController
+    holds_nodes = True
     fixed = ("nodes", "links")
     ranges = RANGES
 
@@ -134,6 +171,7 @@ class VariableCiTRuS(KernelEncoding):
         links: Iterable[Sequence[object]] = (),
         dt: float = 1.0,
         normalization: Normalization | None = None,
+        clamps: Clamps | None = None,
         **given: ArrayLike,
     ) -> VariableController:
         """A network set by hand, whose genome can go on to evolve.
@@ -144,6 +182,7 @@ class VariableCiTRuS(KernelEncoding):
             links: each is (source, source, target, "I" or "Ig", weight), as `Link` describes.
             dt: the time that one step takes.
             normalization: a dict of the `mean` and `std` that `Encoding.normalized` takes.
+            clamps: the keywords of `clamped`, as the `parameters` of a lesioned policy hold them.
             **given: `a`, `b`, `c`, `ag`, `bg` and `cg`, each as one number or n. By default `a` and
                 `bg` are 1, and the others 0.
         """
@@ -154,15 +193,16 @@ class VariableCiTRuS(KernelEncoding):
             raise ValueError(f"links must be a list of links, not {links!r}")
         rows = np.reshape([encoding._row(link) for link in links], (-1, ROW))
         table = options.node_table(n, given, gated=bool((rows[:, KIND] == TO_IG).any()))
-        return encoding.build(np.vstack([np.pad(table, ((0, 0), (1, 0))), rows]))
+        genome = np.vstack([np.pad(table, ((0, 0), (1, 0))), rows])
+        return with_clamps(encoding.build(genome), clamps)
 
     @staticmethod
     def from_full(policy: CiTRuSController) -> VariableController:
         """The same network in the variable form, which acts exactly the same.
 
         Args:
-            policy: of `CiTRuS` or `CTRNN`. The result keeps its normalisation, and the options that
-                the two forms share.
+            policy: of `CiTRuS` or `CTRNN`. The result keeps its normalisation, its lesions, and the
+                options that the two forms share.
         """
         if not isinstance(policy, CiTRuSController):
             raise ValueError(f"only a CiTRuS or CTRNN policy converts, not {type(policy).__name__}")
@@ -171,7 +211,7 @@ class VariableCiTRuS(KernelEncoding):
         converted = VariableCiTRuS.from_parameters(env, **named)
         shared = {k: env.options[k] for k in converted.encoding.options if k in env.options}
         encoding = normalized_as(VariableCiTRuS(env, **shared), env.observations.normalization)
-        return encoding.build(converted.genome)
+        return with_clamps(encoding.build(converted.genome), as_parameter(policy).get("clamps"))
 
     def _row(self, link: object) -> list[float]:
         if not (isinstance(link, Sequence) and len(link) == len(Link._fields)):
@@ -227,4 +267,5 @@ class VariableCiTRuS(KernelEncoding):
         return length + ROW * (self.options["max_nodes"] + self.options["max_links"])
 
     def workspace(self, length: int) -> Workspace:
-        return sparse.workspace(length // ROW, self.observations.size)
+        rows = length // ROW
+        return sparse.workspace(rows, self.observations.size, self.holds(rows))

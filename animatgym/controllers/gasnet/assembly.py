@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from animatgym.controllers.gasnet.clamps import held_change, is_held, set_links
 from animatgym.controllers.gasnet.equations import GAS_THRESHOLD, OUTPUT_THRESHOLD
 from animatgym.controllers.gasnet.layout import (
     BLOCKS,
@@ -53,12 +54,18 @@ def _awaited(node: Params) -> int:
 
 @kernel
 def _find_sources(n: int, net: Net) -> None:
-    """A node that waits for a gas can emit only if some source of that gas reaches it."""
+    """A node that waits for a gas can emit only if some source of that gas reaches it, or if the
+    gas is held. A lesion takes no source away, so that gas in a state that is set still fades."""
     for gas in range(MAX_GASES):
         for block in range(_blocks(n)):
             rows(net.sources[gas])[block] = 0
     for i in range(n):
         net.sources[int(net.nodes[i].gas) - 1, i] = net.nodes[i].emits == WHEN_ACTIVE
+    if net.counts[0].held_gases:
+        for i in range(n):
+            awaited = _awaited(net.nodes[i])
+            if awaited >= 0 and net.counts[0].levels[awaited] > 0:
+                net.sources[int(net.nodes[i].gas) - 1, i] = 1
     found = True
     while found:
         found = False
@@ -130,7 +137,12 @@ def _list_emitter(net: Net, n: int, end: int, i: int) -> int:
         return _need(net, end, OUTPUT * n + i)
     emitter.signal = NEARBY * n + i
     emitter.threshold = GAS_THRESHOLD
-    sources = net.sources[_awaited(net.nodes[i])]
+    awaited = _awaited(net.nodes[i])
+    if is_held(net, awaited):
+        if counts.levels[awaited] > 0:
+            _list_term(net, NEARBY * n + i, 1, BLOCKS * n, counts.levels[awaited])
+        return end
+    sources = net.sources[awaited]
     length = _count(n, rows(net.spread[i]), rows(sources))
     return _list_sum(net, n, end, NEARBY * n + i, COURSE * n, net.spread[i], sources, length)
 
@@ -138,10 +150,10 @@ def _list_emitter(net: Net, n: int, end: int, i: int) -> int:
 @kernel
 def _weigh_sources(p: Params, net: Net, n: int, node: Params, change: int) -> None:
     """Set each factor to the effect of that node's gas on one field of this node's Changes."""
-    effect1 = node.effect1 if p.changes[0] == change else 0.0
-    effect2 = node.effect2 if p.changes[1] == change else 0.0
-    effect3 = node.effect3 if p.changes[2] == change else 0.0
-    effect4 = node.effect4 if p.changes[3] == change else 0.0
+    effect1 = node.effect1 if p.changes[0] == change and not is_held(net, 0) else 0.0
+    effect2 = node.effect2 if p.changes[1] == change and not is_held(net, 1) else 0.0
+    effect3 = node.effect3 if p.changes[2] == change and not is_held(net, 2) else 0.0
+    effect4 = node.effect4 if p.changes[3] == change and not is_held(net, 3) else 0.0
     for block in range(_blocks(n)):
         factor = effect1 * rows(net.sources[0])[block] + effect2 * rows(net.sources[1])[block]
         if p.gases > 2:
@@ -157,9 +169,12 @@ def _list_unit(p: Params, net: Net, reads: np.ndarray, n: int, end: int, i: int)
     listens = not p.gated or node.gain != 0
     for change in range(p.first_change, p.last_change + 1):
         _weigh_sources(p, net, n, node, change)
-        length = _count(n, rows(net.spread[i]), rows(net.factors))
+        constant = held_change(p, net, node, change) if counts.held_gases else 0.0
+        length = _count(n, rows(net.spread[i]), rows(net.factors)) + (abs(constant) > 0)
         target = (CHANGES + change) * n + i
         end = _list_sum(net, n, end, target, COURSE * n, net.spread[i], net.factors, length)
+        if abs(constant) > 0:
+            _list_term(net, target, length, BLOCKS * n, constant)
         listens |= length > 0
 
     for block in range(_blocks(n)):
@@ -197,6 +212,9 @@ def _assemble(p: Params, n: int, net: Net, reads: np.ndarray, whole: bool) -> No
         counts.ends[kind] = kind * LIST_ROOM * n
     for row in range(2 * n):
         net.queued[row] = False
+    for h in range(len(net.holds)):  # nothing is worked out for a node that is held
+        if net.holds[h].row < n:
+            net.queued[net.holds[h].row] = True
 
     end = 0
     for i in range(n if whole else p.motors):
@@ -221,8 +239,10 @@ def decoder(fill: Kernel) -> Kernel:
         p: Params, genes: np.ndarray, net: Net, reads: np.ndarray, whole: bool
     ) -> tuple[int, int, int]:
         n = fill(p, genes, net)
+        set_links(net)
         _find_sources(n, net)
         _assemble(p, n, net, reads, whole)
-        return n, int(np.int64(net.counts[0].sensors)), BLOCKS * n
+        counts = net.counts[0]
+        return n, int(np.int64(counts.sensors)), BLOCKS * n + (counts.held_gases != 0)
 
     return decode

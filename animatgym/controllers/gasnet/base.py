@@ -8,6 +8,7 @@ from animatgym.controllers.gasnet import cases, compiling, genes, layout
 from animatgym.controllers.gasnet.controller import GasNetController
 from animatgym.controllers.gasnet.variants import Variant, VariantName, get_variant
 from animatgym.controllers.kernels import KernelEncoding, Workspace
+from animatgym.controllers.lesions import lesions_of
 from animatgym.lanes import record
 
 MAX_NODES = 1000
@@ -68,4 +69,4 @@ class NodeRows(KernelEncoding):
             )
 
     def workspace(self, length: int) -> Workspace:
-        return layout.workspace(self.shape(length)[0])
+        return layout.workspace(self.shape(length)[0], lesions_of(self))

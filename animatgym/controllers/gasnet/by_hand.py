@@ -16,6 +16,7 @@ from animatgym.controllers.gasnet.derived import GEOMETRY, Nodes
 from animatgym.controllers.gasnet.explicit import ExplicitGasNet
 from animatgym.controllers.gasnet.layout import EFFECTS, WHEN_ACTIVE
 from animatgym.controllers.gasnet.variants import Variant, get_variant
+from animatgym.controllers.lesions import Clamps, with_clamps
 from animatgym.fixed import respelt
 
 
@@ -37,6 +38,7 @@ def from_parameters(
     spread: ArrayLike | None = None,
     original: np.ndarray | None = None,
     normalization: Normalization | None = None,
+    clamps: Clamps | None = None,
     **nodes: ArrayLike,
 ) -> GasNetController:
     """A network set by hand. Its motors are the first nodes.
@@ -51,6 +53,7 @@ def from_parameters(
         original: the entry of that name in a policy's `parameters`. With it, the clouds, the
             spread and the effects follow an edit to what they came from.
         normalization: a dict of the `mean` and `std` that `Encoding.normalized` takes.
+        clamps: the keywords of `clamped`, as the `parameters` of a lesioned policy hold them.
         nodes: each one number, or one for each node: `x`, `y`, `bias`, `gain`, `sensor`,
             `threshold`, `sensitivity`, `emits`, `gas`, `rate`, `radius`, `cloud_x`, `cloud_y`,
             `a0`, `b0`, and for each gas `effect1`, `effect2` and so on.
@@ -111,7 +114,8 @@ def from_parameters(
         if np.isnan(p[name]).any():
             raise ValueError(f"a network set by hand does not keep its extra genes: give {name}")
     spread = _spread(spread, old, new, edited)
-    return encoding.build(np.column_stack([*(p[name] for name in names), weights, spread]))
+    genome = np.column_stack([*(p[name] for name in names), weights, spread])
+    return with_clamps(encoding.build(genome), clamps)
 
 
 def _check_original(original: np.ndarray) -> None:

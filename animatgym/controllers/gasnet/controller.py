@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import cast
+from collections.abc import Collection
+from typing import Any, cast
 
 import numpy as np
 
 from animatgym.controllers.gasnet import derived, equations, layout
 from animatgym.controllers.gasnet.variants import Variant
 from animatgym.controllers.kernels import KernelController
-from animatgym.controllers.lesions import lesions_of
+from animatgym.controllers.lesions import Ends, as_parameter, lesions_of
 from animatgym.controllers.readings import columns
 from animatgym.fixed import FixedParameters, read_only
 
@@ -48,6 +49,7 @@ class GasNetController(FixedParameters, KernelController):
         motors = self.encoding.options["motors"]
         return named | {
             **self.encoding.observations.as_parameter(),
+            **as_parameter(self),
             "weights": net.weights[:n, :n].astype(float),
             "spread": net.spread[:n, :n].astype(float),
             "original": derived.original(self.variant, motors, self.genome, named),
@@ -103,6 +105,20 @@ class GasNetController(FixedParameters, KernelController):
         for name, parameter in changed.items():
             values |= columns(name, parameter.astype(np.float32))
         return values
+
+    def link_ends(self) -> list[Ends]:
+        if not self.encoding.holds_nodes:  # a subclass's own kernels
+            return []
+        n = self.nodes
+        net = cast(layout.Net, self.net)
+        sensors = net.nodes["sensor"][:n].astype(int).tolist()
+        between = [(j, i) for j, i in np.argwhere(net.weights[:n, :n].T).tolist()]
+        return [*between, *((f"x{k}", i) for i, k in enumerate(sensors) if k >= 0)]
+
+    def _offered(self, kind: str) -> Collection[Any]:
+        if kind == "gases" and self.encoding.holds_nodes and self.variant.has_gas:
+            return range(1, len(self.variant.gases) + 1)
+        return super()._offered(kind)
 
     def state_rows(self) -> dict[str, int]:
         n = self.nodes

@@ -41,6 +41,7 @@ class GasNet(NodeRows):
 
     name = "gasnet"
     dtype = np.int64
+    holds_nodes = True
     from_parameters = staticmethod(by_hand.from_parameters)
 
     def __init__(

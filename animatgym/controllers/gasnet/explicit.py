@@ -32,6 +32,7 @@ class ExplicitGasNet(NodeRows):
     """
 
     name = "explicit-gasnet"
+    holds_nodes = True
     sample = mutate = _cannot_evolve  # type: ignore[assignment]
 
     def __init__(

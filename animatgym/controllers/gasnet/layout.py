@@ -9,6 +9,7 @@ import numpy as np
 from animatgym.controllers.gasnet.equations import Changes
 from animatgym.controllers.gasnet.parts import MAX_GASES, OWN_PARAMETERS
 from animatgym.controllers.kernels import Workspace
+from animatgym.controllers.lesions import Lesions
 from animatgym.lanes import WIDTH, Records, aligned
 
 #: A node's parameters, in the order of a genome that is set by hand.
@@ -49,6 +50,7 @@ NEARBY = 4  # the concentration of the gas that a node waits for
 CHANGES = 5  # a block for each field of Changes
 CHANGE_COUNT = len(Changes._fields)
 BLOCKS = CHANGES + CHANGE_COUNT
+# While a gas is held above 0, one more row follows the blocks. It is held at 1.
 
 #: Sums of up to this many terms, which is most, have a list for each length. A loop over such a
 #: list has no branch that depends on the network.
@@ -56,10 +58,12 @@ SHORT = 4
 #: The room in each of those lists, for each node. The list of longer sums comes after them.
 LIST_ROOM = (2 + CHANGE_COUNT) * SHORT
 
-#: How many there are of each thing, and where each list of terms ends.
+#: How many there are of each thing, and where each list of terms ends. Bit g of `held_gases` is set
+#: if gas g, counted from 0, has the concentration `levels[g]` everywhere.
 COUNTS = np.dtype(
     [
-        *((name, "u4") for name in ("nodes", "units", "sensors", "emitters")),
+        *((name, "u4") for name in ("nodes", "units", "sensors", "emitters", "held_gases")),
+        ("levels", "f4", MAX_GASES),
         ("ends", "u4", SHORT + 1),
     ]
 )
@@ -69,6 +73,12 @@ TERM = np.dtype([("row", "u4"), ("weight", "f4"), ("target", "u4"), ("length", "
 UNIT = np.dtype([("row", "u4"), *((name, "f4") for name in (*OWN_PARAMETERS, "share"))])
 #: A node whose T, in memory[row], is needed. It emits while memory[signal] is above `threshold`.
 EMITTER = np.dtype([("row", "u4"), ("signal", "u4"), ("threshold", "f4"), ("rate", "f4")])
+
+#: memory[row] is always `value`: the O of a clamped node, or the constant 1.
+HOLD = np.dtype([("row", "u4"), ("value", "f4")])
+#: A link whose weight is clamped. Its `source` is a node, or OWN_SENSOR.
+LINK = np.dtype([("source", "i4"), ("target", "i4"), ("weight", "f4")])
+OWN_SENSOR = -1
 
 #: The rows that plane.py uses.
 PLANE_ROWS = 20
@@ -94,6 +104,9 @@ class Net(NamedTuple):
     factors: np.ndarray  # on the terms of the sum that is being listed
     queue: np.ndarray  # rows of outputs and time courses that are needed
     queued: np.ndarray  # whether each such row has been in the queue
+    # Lesions and clamps, which `workspace` fills.
+    holds: Records
+    links: Records
 
 
 def names(gases: int) -> tuple[str, ...]:
@@ -101,13 +114,20 @@ def names(gases: int) -> tuple[str, ...]:
     return tuple(name for name in NAMES if name not in EFFECTS[max(gases, 2) :])
 
 
-def workspace(n: int) -> Workspace:
-    """Room for a network of up to n nodes."""
+def workspace(n: int, lesions: Lesions) -> Workspace:
+    """Room for a network of up to n nodes; or with lesions, of exactly n."""
     heights = [n, n, PLANE_ROWS, MAX_GASES, 1]
     matrices = aligned(sum(heights), -(-n // WIDTH)).reshape(sum(heights), -1)
     weights, spread, plane, sources, factors = np.split(matrices, np.cumsum(heights[:-1]))
     # Into a node come its links, its input, the gas that changes it and the gas that it waits for.
-    longest = 3 * n + 1
+    longest = 3 * n + 2 + CHANGE_COUNT  # a held gas adds a term to each sum
+    holds = [(OUTPUT * n + i, value) for i, value in lesions.nodes.items()]
+    if any(lesions.gases.values()):
+        holds.append((BLOCKS * n, 1.0))
+    links = [
+        (OWN_SENSOR if isinstance(j, str) else j, i, weight)
+        for (j, i), weight in lesions.links.items()
+    ]
     net = Net(
         counts=np.zeros(1, COUNTS),
         units=np.zeros(n, UNIT),
@@ -122,5 +142,10 @@ def workspace(n: int) -> Workspace:
         factors=factors[0],
         queue=np.zeros(2 * n + 1, np.int64),
         queued=np.zeros(2 * n, np.int64),
+        holds=np.array(holds, HOLD),
+        links=np.array(links, LINK),
     )
-    return Workspace(net, n, BLOCKS * n)  # type: ignore[arg-type]
+    for gas, level in lesions.gases.items():
+        net.counts["held_gases"] |= 1 << (gas - 1)
+        net.counts["levels"][0, gas - 1] = level
+    return Workspace(net, n, BLOCKS * n + 1)  # type: ignore[arg-type]

@@ -62,6 +62,9 @@ def updater(new_outputs: Kernel, step: Kernel) -> Kernel:
     @kernel
     def update(p: Params, net: Net, inputs: Rows, memory: Rows, outputs: Rows) -> None:
         counts = net.counts[0]
+        for h in range(len(net.holds)):
+            memory[net.holds[h].row] = net.holds[h].value
+
         sensors = memory + SENSED * np.int64(counts.nodes)
         for k in range(counts.sensors):
             sensors[k] = sensed(inputs[k], net.thresholds[k])

@@ -11,7 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from animatgym.controllers.gasnet.controller import GasNetController
+from animatgym.controllers.gasnet.equations import GAS_THRESHOLD, OUTPUT_THRESHOLD
 from animatgym.controllers.gasnet.layout import EFFECTS, WHEN_ACTIVE
+from animatgym.controllers.lesions import lesions_of
 
 
 class Wiring(NamedTuple):
@@ -52,20 +54,28 @@ def wiring(policy: GasNetController) -> Wiring:
     electrical = p["weights"] != 0
     reaches = p["spread"] != 0
 
-    active = p["emits"] == WHEN_ACTIVE
+    holds = policy.encoding.holds(policy.nodes)
+    free = np.isnan(holds)
+    levels = lesions_of(policy).gases
+    reaches &= ~np.isin(p["gas"], list(levels))  # a held gas is the same whatever is emitted
+    present = [gas for gas, level in levels.items() if level > 0]
+    bathed = np.isin(p["emits"] - WHEN_ACTIVE, [g for g in present if levels[g] > GAS_THRESHOLD])
+
+    active = (p["emits"] == WHEN_ACTIVE) & (free | (holds > OUTPUT_THRESHOLD))
     triggers = reaches & (p["emits"][:, None] - WHEN_ACTIVE == p["gas"])
-    emitters = _reached(active, triggers)
+    emitters = _reached(active | bathed, triggers)
     triggers &= emitters
     effects = np.column_stack([p[name] for name in EFFECTS[: variant.gas_count]])
-    modulates = reaches & emitters & (effects[:, p["gas"] - 1] != 0)
+    modulates = reaches & emitters & (effects[:, p["gas"] - 1] != 0) & free[:, None]
 
-    hears = np.ones_like(active)
+    hears = free
     felt = modulates
     if variant.modulation.gated:  # neither the inputs nor the gain matters without the other
         numbers = [k for k, gas in enumerate(variant.gases, 1) if gas.changes == "gain"]
         on_gain = np.isin(p["gas"], numbers)
         has_inputs = electrical.any(axis=1) | (p["sensor"] >= 0)
-        hears = (p["gain"] != 0) | (modulates & on_gain).any(axis=1)
+        held_on_gain = effects[:, [gas - 1 for gas in present if gas in numbers]].any(axis=1)
+        hears = free & ((p["gain"] != 0) | (modulates & on_gain).any(axis=1) | held_on_gain)
         felt = modulates & (has_inputs[:, None] | ~on_gain)
     # A graph of 2n signals: each node's output, and then each node's gas.
     causes = np.block([[electrical & hears[:, None], felt], [np.diag(active), triggers]])
