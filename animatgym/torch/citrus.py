@@ -171,7 +171,8 @@ class CiTRuSCore(_GatedCore):
         weights = {name: array(getattr(self, name)) for name in ("w", "wg", "phi", "phig")}
         by_hand = CiTRuS.from_parameters(
             self.encoding,
-            normalization=None,  # the network adds it
+            normalization=None,
+            clamps=None,  # the network adds it
             nodes=self.state_size,
             inputs=self.encoding.options["inputs"],
             dt=self.dt,
