@@ -39,6 +39,13 @@ class Trials(NamedTuple):
     nodes: np.ndarray  # (n,) the size of each controller
     measures: np.ndarray | None = None  # (n, m, k), if any were asked for
     steps: np.ndarray = np.zeros((0, 0), int)  # (n, m) how many env steps each trial took
+    ends: np.ndarray | None = None  # (n, m) records of the task's measures, for its fitness
+
+    def of_trials(self, chosen: np.ndarray) -> Trials:
+        """With only the `chosen` trials of each genome, in that order."""
+        fields = self._asdict().items()
+        by_trial = {k: x for k, x in fields if k != "nodes" and x is not None}
+        return self._replace(**{k: x.take(chosen, axis=1) for k, x in by_trial.items()})
 
 
 class Encoding(Configured):

@@ -20,6 +20,7 @@ from animatgym.fixed import read_only
 from animatgym.lanes import (
     WIDTH,
     Params,
+    Records,
     aligned,
 )
 from animatgym.overrides import overrides
@@ -218,6 +219,12 @@ class KernelEnv(gym.Env):
     def reset_params(self, options: dict[str, Any]) -> Params:
         """For subclasses: the `p` of an episode, given the `options` of its `reset`."""
         raise ValueError(f"{type(self).__name__}.reset takes no options, but got {list(options)}")
+
+    def many_reset_params(self, options: dict[str, np.ndarray]) -> Records:
+        """For subclasses, and only for speed: what `reset_params` gives for each of n episodes, as
+        an array of n records. `options` has n float64 values for each option.
+        """
+        raise NotImplementedError
 
     def boxed_params(self, options: dict[str, Any] | None = None) -> np.ndarray:
         """The parameters of an episode that is reset with `options`, as an array of one, which

@@ -158,9 +158,8 @@ class FeedGrid(KernelEnv):
 
     def reset_params(self, options: dict[str, Any]) -> Params:
         params = self.params.copy()
-        for name in options:
-            checks.one_of("option", name, ["field"])
-        params["field"] = _cells(options["field"])
+        for name, value in options.items():
+            params[checks.one_of("option", name, ["field"])] = _cells(value)
         return params
 
     @property

@@ -13,7 +13,7 @@ from animatgym import checks
 from animatgym.envs import gantry_kernels as arena
 from animatgym.envs.base import KernelEnv
 from animatgym.envs.gantry_kernels import BREADTH, LENGTH, RADIUS, SIDE, WALL_HEIGHT
-from animatgym.lanes import Params, record
+from animatgym.lanes import Params, Records, record
 
 #: GantryRetina's (row, column) pixels: one row passes the triangle's apex, and one its base.
 RETINA = tuple((row, column) for row in (15, 22) for column in (*range(1, 16, 3), 17, 18, 19))
@@ -27,6 +27,10 @@ _RANGES = {
     **{f"{shape}_width": (1, LENGTH) for shape in ("triangle", "rectangle")},
     **{f"{shape}_height": (1, WALL_HEIGHT) for shape in ("triangle", "rectangle")},
 }
+
+
+def _in_own_units(name: str, value: float | np.ndarray) -> float | np.ndarray:
+    return value / math.tau % 1 if name == "heading" else value
 
 
 class Gantry(KernelEnv):
@@ -105,8 +109,17 @@ class Gantry(KernelEnv):
     def reset_params(self, options: dict[str, Any]) -> Params:
         params = self.params.copy()
         for name, value in options.items():
-            value = checks.real(name, value, *_RANGES[checks.one_of("option", name, _RANGES)])
-            params[name] = value / math.tau % 1 if name == "heading" else value
+            name = checks.one_of("option", name, _RANGES)
+            params[name] = _in_own_units(name, checks.real(name, value, *_RANGES[name]))
+        return params
+
+    def many_reset_params(self, options: dict[str, np.ndarray]) -> Records:
+        params = self.boxed_params().repeat(max(map(len, options.values())))
+        for name, values in options.items():
+            name = checks.one_of("option", name, _RANGES)
+            for extreme in (values.min(), values.max()):
+                checks.real(name, float(extreme), *_RANGES[name])
+            params[name] = _in_own_units(name, values)
         return params
 
     def camera(self) -> np.ndarray:

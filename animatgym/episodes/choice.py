@@ -24,9 +24,15 @@ MOST_PROCESSES = 16
 
 
 def open_world(
-    source: Source, players: Players, count: int, trials: int, measures: Sequence[str]
+    source: Source,
+    players: Players,
+    count: int,
+    trials: int,
+    measures: Sequence[str],
+    settings: int = 1,
 ) -> World:
-    """For `count` episodes, of which each owner has `trials`."""
+    """For `count` episodes, of which each owner has `trials`, with so many different settings of
+    the reset options."""
     most = min(count, source.copies or count)
     if source.vector_env:
         players.check(source.spaces)
@@ -37,7 +43,8 @@ def open_world(
         return Vectors(source.new_vector, size, name, source.spaces, limit, measures)
 
     batched = not isinstance(source, Given) and players.batches
-    if bare(source.example) and (batched or (most >= 4 and players.separates)):
+    alike = settings == 1 or count >= 4 * settings  # a vector env takes one setting at a time
+    if alike and bare(source.example) and (batched or (most >= 4 and players.separates)):
         env, limit = bare(source.current()) or (None, 0)
         if env is not None:
             players.check(env)

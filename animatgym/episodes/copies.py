@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +15,7 @@ from animatgym import checks
 from animatgym.controllers.spaces import BadObservation, spaces_of
 from animatgym.controllers.spaces.parts import NUMERIC, Unbatched, at, joined, named, nested, parts
 from animatgym.envs.base import KernelEnv
+from animatgym.envs.resets import Setting
 from animatgym.episodes import probe
 from animatgym.episodes.source import Given, Source, longest
 from animatgym.episodes.world import EnvError, World, as_success, blamed
@@ -27,32 +29,35 @@ class Copy:
         self.source, self.env = source, env
         self._trusted = isinstance(source, Given) or probe.known_to_forget(env)
         self._used = False
-        self._as_new: tuple[int, bytes | None] = 0, None
+        self._as_new: tuple[int, Setting | None, bytes | None] = 0, None, None
 
-    def reset(self, seed: int, *, again: bool) -> Any:
+    def reset(self, seed: int, setting: Setting | None, *, again: bool) -> Any:
         """The first observation. `again` says that this seed is likely to come next time too."""
         source = self.source
         if self._trusted:
-            return self._first(seed)
-        first_seed, expected = self._as_new
+            return self._first(seed, setting)
+        first_seed, first_setting, expected = self._as_new
+        same = seed == first_seed and setting is first_setting
         if expected and source.forgets and (seed == first_seed or source.slow):
-            observation = self._first(first_seed)
+            observation = self._first(first_seed, first_setting)
             if probe.state(self.env) == expected:
-                return observation if seed == first_seed else self._first(seed)
+                return observation if same else self._first(seed, setting)
             source.forgets = False
         if self._used:
             self.close()
             self.env = source.new()
         self._used = True
-        observation = self._first(seed)
-        self._as_new = seed, None
+        observation = self._first(seed, setting)
+        self._as_new = seed, setting, None
         if source.forgets and (again or source.slow):
-            self._as_new = seed, probe.state(self.env)
-            source.forgets = self._as_new[1] is not None
+            self._as_new = seed, setting, probe.state(self.env)
+            source.forgets = self._as_new[2] is not None
         return observation
 
-    def _first(self, seed: int) -> Any:
-        result = self.env.reset(seed=seed)
+    def _first(self, seed: int, setting: Setting | None) -> Any:
+        # A copy, since an env may keep its options and change them.
+        given = {"options": copy.deepcopy(dict(setting))} if setting else {}
+        result = self.env.reset(seed=seed, **given)
         if not (isinstance(result, tuple | list) and len(result) == 2):
             raise ValueError("it must return (observation, info), as in Gymnasium and unlike Gym")
         return result[0]
@@ -82,15 +87,13 @@ class Copies(World):
         self._parts = parts(self.spaces.observation_space)
         self._nested_actions = nested(self.spaces.action_space)
         self._columns: list[Any] = []
-        #: Of the last env that stepped.
-        self.reward: Any = 0.0
 
     @property
     def env(self) -> gym.Env:
         """The first copy."""
         return self._copies[0].env
 
-    def reset(self, seeds: list[int], running: np.ndarray) -> Any:
+    def reset(self, seeds: list[int], running: np.ndarray, settings: Sequence[Setting]) -> Any:
         count = self.left = len(seeds)
         self._seeds, self._running, self._active = seeds, running, list(range(count))
         self.returns, self.successes = [0.0] * count, [False] * count
@@ -104,7 +107,8 @@ class Copies(World):
             self._copies.append(Copy(self._source, self._source.new()))
         for i, seed in enumerate(seeds):
             try:
-                observation = self._copies[i].reset(seed, again=self._repeats)
+                setting = settings[i] if settings else None
+                observation = self._copies[i].reset(seed, setting, again=self._repeats)
                 self._put(i, observation)
             except EnvError:
                 raise
@@ -174,6 +178,7 @@ class Copies(World):
         except Exception as error:
             raise blamed(self.name, f"in the trial with seed {self._seeds[i]}", error) from error
         self.reward = reward
+        self.info = info
         if self.left != left:
             self._active = self._running.nonzero()[0].tolist()
         if self.watches:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -16,17 +16,32 @@ from animatgym.controllers.base import Trials
 from animatgym.controllers.kernels import KernelController, KernelPopulation
 from animatgym.controllers.spaces import BadObservation
 from animatgym.controllers.spaces.parts import at, parts
+from animatgym.envs.resets import (
+    ResetOptions,
+    Resets,
+    Setting,
+    default_settings,
+    distinct,
+    with_defaults,
+)
 from animatgym.episodes.choice import open_world
 from animatgym.episodes.fit import as_seeds, check_fit, check_measures
 from animatgym.episodes.players import AnyPolicy, OnePolicy, Players, Policy
 from animatgym.episodes.source import Given, Source
 from animatgym.episodes.world import EnvError, World, blamed
-from animatgym.fused import usable_width
+from animatgym.fused import Pair, usable_width
 from animatgym.lanes import WIDTH
 from animatgym.overrides import overrides
 
+#: What `steps` yields.
+Moments = Iterator[tuple[Any, Any]]
+#: Gets the world and the moments of each batch of episodes, and must go through them all.
+Spectator = Callable[[World, Moments], None]
 
-def steps(world: World, policy: Policy, seeds: list[int]) -> Iterator[tuple[Any, Any]]:
+
+def steps(
+    world: World, policy: Policy, seeds: list[int], settings: Sequence[Setting] = ()
+) -> Moments:
     """An episode for each seed, all at once. It yields the first observations with None, and
     after each step the new observations with the actions that led to them."""
     running = getattr(policy, "running", None) if world.batched else None
@@ -35,7 +50,7 @@ def steps(world: World, policy: Policy, seeds: list[int]) -> Iterator[tuple[Any,
     world.watches = not isinstance(policy, KernelController | KernelPopulation)
     act, step, actions = policy.act, world.step, None
     try:
-        observations = world.reset(seeds, running)
+        observations = world.reset(seeds, running, settings)
         policy.reset()
         yield observations, None
         for number in range(world.longest):
@@ -74,8 +89,27 @@ def _check_rows(world: World, population: Policy, actions: object, count: int) -
             )
 
 
+def _unwatched(world: World, moments: Moments) -> None:
+    deque(moments, 0)
+
+
+def _alike(resets: Resets | None, span: range, trials: int) -> list[np.ndarray]:
+    """The places in the span of the episodes that have each setting."""
+    if resets is None:
+        return [np.arange(len(span))]
+    kinds = distinct(resets.settings)[1][resets.which][np.asarray(span) % trials]
+    order = np.argsort(kinds, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1)
+
+
 def play(
-    source: Source, players: Players, seeds: np.ndarray, span: range, measures: Sequence[str]
+    source: Source,
+    players: Players,
+    seeds: np.ndarray,
+    span: range,
+    measures: Sequence[str],
+    resets: Resets | None = None,
+    spectator: Spectator = _unwatched,
 ) -> Trials:
     """Episode e of the span is owner `e // len(seeds)` on seed `e % len(seeds)`. The result has
     an entry for each episode."""
@@ -83,24 +117,37 @@ def play(
     returns, successes, nodes = np.zeros(count), np.zeros(count, bool), np.zeros(count, int)
     values = np.zeros((count, len(measures)))
     lengths = np.zeros(count, int)
-    if count:
-        with contextlib.closing(open_world(source, players, count, trials, measures)) as world:
+    result = Trials(returns, successes, nodes, values if measures else None, lengths)
+    if count == 0:
+        return result
+    # A vector env is not inside the wrapper that gives a task's env its reset options.
+    with_own = with_defaults(default_settings(source.example), seeds, resets)
+    groups = _alike(with_own, span, trials)
+    world = open_world(source, players, count, trials, measures, len(groups))
+    if world.one_setting:
+        resets = with_own
+    else:
+        groups = [np.arange(count)]
+    with contextlib.closing(world):
+        for group in groups:
             first = 0
-            while first < count:
-                rows = slice(first, min(first + world.size, count))
-                owners = [episode // trials for episode in span[rows]]
+            while first < len(group):
+                rows = group[first : first + world.size]
+                owners = ((span.start + rows) // trials).tolist()
+                numbers = ((span.start + rows) % trials).tolist()
                 if world.batched:
                     playing = players.population(owners, world.spaces)
                 else:
                     playing = players.policy(owners[0])
-                deque(steps(world, playing, [seed_list[e % trials] for e in span[rows]]), 0)
+                settings = [resets.at(k) for k in numbers] if resets else []
+                spectator(world, steps(world, playing, [seed_list[k] for k in numbers], settings))
                 if world.spoilt():
                     continue
                 returns[rows], successes[rows] = world.returns, world.successes
                 nodes[rows], values[rows] = players.nodes(owners, playing), world.values
                 lengths[rows] = world.lengths
-                first = rows.stop
-    return Trials(returns, successes, nodes, values if measures else None, lengths)
+                first += len(rows)
+    return result
 
 
 def no_trials(owners: int, trials: int) -> Trials:
@@ -119,14 +166,31 @@ def by_owner(episodes: Trials, trials: int) -> Trials:
 
 
 def step_by_step(
-    env: gym.Env | Source, policy: AnyPolicy, seeds: Iterable[int], measures: Sequence[str] = ()
+    env: gym.Env | Source,
+    policy: AnyPolicy,
+    seeds: Iterable[int],
+    measures: Sequence[str] = (),
+    *,
+    options: ResetOptions = None,
 ) -> Trials:
     """As `episodes`, but never fused."""
     source, seeds = env if isinstance(env, Source) else Given(env), as_seeds(seeds)
     players = OnePolicy(policy)
+    resets = Resets.of(options, source.example, len(seeds))
     if len(seeds) == 0:
         return no_trials(1, 0)
-    return by_owner(play(source, players, seeds, range(len(seeds)), measures), len(seeds))
+    return by_owner(play(source, players, seeds, range(len(seeds)), measures, resets), len(seeds))
+
+
+def fused_with(source: Source, policy: AnyPolicy) -> Pair | None:
+    """The pair that plays exactly as this policy would, if there is one."""
+    if not isinstance(policy, KernelController):
+        return None
+    if overrides(policy, KernelController, "act", "reset"):
+        return None
+    if pair := source.fused(policy.encoding):
+        check_fit(pair.env, policy.encoding)
+    return pair
 
 
 def episodes(
@@ -135,20 +199,19 @@ def episodes(
     seeds: Iterable[int],
     measures: Sequence[str] = (),
     *,
+    options: ResetOptions = None,
     width: int = WIDTH,
 ) -> Trials:
     """As `rollout`, with the successes and the measures too, for a population of one."""
     source, seeds = env if isinstance(env, Source) else Given(env), as_seeds(seeds)
     check_measures(source.example, measures)
-    if isinstance(policy, KernelController) and not overrides(
-        policy, KernelController, "act", "reset"
-    ):
-        pair = source.fused(policy.encoding)
-        if pair:
-            check_fit(pair.env, policy.encoding)
-            return counted(pair.run([policy.genome], seeds, measures, usable_width(width, True)))
-    usable_width(width, False)
-    return counted(step_by_step(source, policy, seeds, measures))
+    pair = fused_with(source, policy)
+    width = usable_width(width, pair is not None)
+    if pair is None:
+        return counted(step_by_step(source, policy, seeds, measures, options=options))
+    assert isinstance(policy, KernelController)
+    starts = pair.starts(seeds, Resets.of(options, source.example, len(seeds)))
+    return counted(pair.run([policy.genome], seeds, measures, width, starts))
 
 
 def counted(trials: Trials) -> Trials:
@@ -159,7 +222,12 @@ def counted(trials: Trials) -> Trials:
 
 
 def rollout(
-    env: gym.Env, policy: AnyPolicy, seeds: Iterable[int], *, width: int = WIDTH
+    env: gym.Env,
+    policy: AnyPolicy,
+    seeds: Iterable[int],
+    *,
+    options: ResetOptions = None,
+    width: int = WIDTH,
 ) -> np.ndarray:
     """The return of one episode for each seed, as a loop of your own over this env would give.
 
@@ -170,6 +238,8 @@ def rollout(
         policy: anything with `reset` and `act`, a Stable-Baselines3 model, or a function from an
             observation to an action.
         seeds: for `env.reset`.
+        options: for `env.reset` too: a dict, or a list with a dict for each seed. In a dict, an
+            option that is a number among a kernel env's parameters may have a value for each seed.
         width: how many trials the fused rollout runs at once: 1, 16 or 32. It changes no result.
     """
-    return episodes(env, policy, seeds, width=width).returns[0]
+    return episodes(env, policy, seeds, options=options, width=width).returns[0]

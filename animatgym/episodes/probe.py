@@ -17,6 +17,7 @@ import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from animatgym.envs.base import KernelEnv
+from animatgym.envs.resets import DefaultReset
 from animatgym.episodes.common import Common, frozen
 
 #: Modules whose envs the tests show to be as new after `reset(seed=...)`.
@@ -26,7 +27,7 @@ _FORGETFUL = (
     "gymnasium.envs.mujoco.",
     "gymnasium.envs.toy_text.",
 )
-_STANDARD = OrderEnforcing, PassiveEnvChecker, TimeLimit
+_STANDARD = OrderEnforcing, PassiveEnvChecker, TimeLimit, DefaultReset
 _NOT_STATE = {"env", "spec", "_cached_spec"}
 _KERNEL_EPISODE = {"_memory", "_boxed", "_next_seed", "_np_random_seed", "_reset", "_step"}
 

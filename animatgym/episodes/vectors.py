@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from animatgym import checks
 from animatgym.controllers.spaces import BadObservation, Spaces
 from animatgym.controllers.spaces.parts import at, named
+from animatgym.envs.resets import Setting
 from animatgym.envs.vector import KernelVectorEnv
 from animatgym.episodes.world import World, as_success, blamed
 from animatgym.lanes import compiled
@@ -18,6 +20,8 @@ from animatgym.lanes import compiled
 
 class Vectors(World):
     """Each copy counts until its first episode ends. After that it runs on, and is ignored."""
+
+    one_setting = True
 
     def __init__(
         self,
@@ -32,7 +36,7 @@ class Vectors(World):
         self.size, self._make = size, make
         self._envs: Any = None
 
-    def reset(self, seeds: list[int], running: np.ndarray) -> Any:
+    def reset(self, seeds: list[int], running: np.ndarray, settings: Sequence[Setting]) -> Any:
         count = self.left = len(seeds)
         self._running = running
         self._ended, self._none = np.zeros(count, bool), np.zeros(count, bool)
@@ -51,28 +55,34 @@ class Vectors(World):
         self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
         self._by_hand = self._mode is AutoresetMode.DISABLED
         try:
-            return self._checked(self._seeded(seeds)[0])
+            return self._checked(self._seeded(seeds, settings[0] if settings else {})[0])
         except Exception as error:
             raise blamed(self.name, "in reset", error) from error
 
-    def _seeded(self, seeds: list[int]) -> tuple[Any, Any]:
+    def _seeded(self, seeds: list[int], setting: Setting) -> tuple[Any, Any]:
         """Reset each copy with its own seed, where the vector env has a way to."""
         envs, core = self._envs, self._envs.unwrapped
+        if "reset_mask" in setting:
+            raise ValueError("reset_mask cannot be among the reset options of a trial")
+        given = {"options": copy.deepcopy(dict(setting))} if setting else {}
         if isinstance(core, KernelVectorEnv):
-            return envs.reset(seed=np.array(seeds, np.uint64))
+            return envs.reset(seed=np.array(seeds, np.uint64), **given)
         if isinstance(core, SyncVectorEnv | AsyncVectorEnv):
-            return envs.reset(seed=seeds)
+            return envs.reset(seed=seeds, **given)
         if hasattr(getattr(core.spec, "config", None), "env_seed"):
+            if setting:
+                raise ValueError("EnvPool takes no reset options: leave out the vector env")
             self._envs = _reseeded_envpool(envs, seeds)
             return self._envs.reset()
         try:
-            return envs.reset(seed=seeds)
+            return envs.reset(seed=seeds, **given)
         except Exception:  # the interface only promises that one number will do
-            return envs.reset(seed=seeds[0])
+            return envs.reset(seed=seeds[0], **given)
 
     def step(self, actions: object) -> Any:
         try:
             observations, rewards, terminated, truncated, infos = self._envs.step(actions)
+            self._last = rewards, infos
             if isinstance(infos, list):
                 infos = self._by_key(infos)
             last = infos.get("final_info", infos)
@@ -105,6 +115,20 @@ class Vectors(World):
             return self._checked(observations)
         except Exception as error:
             raise blamed(self.name, "in step", error) from error
+
+    @property
+    def reward(self) -> Any:
+        return self._last[0][0]
+
+    @property
+    def info(self) -> dict[str, Any]:  # type: ignore[override]
+        infos = self._last[1]
+        if isinstance(infos, list):
+            return infos[0].get("final_info", infos[0])
+        last = infos.get("final_info", infos)
+        given = [key for key in last if last.get(f"_{key}", [True])[0]]
+        names = [key for key in given if not (key.startswith("_") and key[1:] in last)]
+        return {key: last[key][0] for key in names if np.shape(last[key])[:1] == (1,)}
 
     def _by_key(self, infos: list[dict[str, Any]]) -> dict[str, Any]:
         """What is needed of the infos that `DictInfoToList` gives."""

@@ -14,6 +14,7 @@ import numpy as np
 from animatgym.controllers.networks import has_nan
 from animatgym.controllers.spaces import BadObservation, Spaces
 from animatgym.controllers.spaces.parts import NUMERIC, at, named, parts
+from animatgym.envs.resets import Setting
 from animatgym.lanes import compiled
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
@@ -49,6 +50,8 @@ class World(ABC):
     size: int
     #: False if it runs one env, whose observations and actions have no first axis.
     batched = True
+    #: True if all the episodes of a batch must have the same reset options.
+    one_setting = False
     #: How many episodes are still running.
     left: int
     #: By row, once all have ended.
@@ -56,6 +59,9 @@ class World(ABC):
     successes: Any
     lengths: np.ndarray  # in steps
     values: np.ndarray  # (rows, measures)
+    #: What the last step gave, for an observer of a world that has one episode at a time.
+    reward: Any
+    info: dict[str, Any]
 
     def __init__(self, name: str, spaces: Spaces, longest: int, measures: Sequence[str]) -> None:
         self.name, self.spaces, self.longest, self.measures = name, spaces, longest, measures
@@ -67,9 +73,10 @@ class World(ABC):
         self.watches = True
 
     @abstractmethod
-    def reset(self, seeds: list[int], running: np.ndarray) -> Any:
+    def reset(self, seeds: list[int], running: np.ndarray, settings: Sequence[Setting]) -> Any:
         """Start an episode for each seed, and return the observations. `running` has a true for
-        each, which `step` clears when it ends."""
+        each, which `step` clears when it ends. `settings` has the reset options of each, or is
+        empty."""
 
     @abstractmethod
     def step(self, actions: Any) -> Any:

@@ -9,7 +9,7 @@ import contextlib
 import copy
 import itertools
 import zlib
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -17,9 +17,10 @@ import numpy as np
 
 from animatgym.controllers.base import Encoding, Trials
 from animatgym.controllers.spaces.parts import NUMERIC, at, parts
+from animatgym.envs.resets import default_settings
 from animatgym.episodes import Source
 from animatgym.episodes.probe import trace
-from animatgym.evolve.fitness import Fitness, fitnesses
+from animatgym.evolve.fitness import Fitness, as_ends, fitnesses
 from animatgym.fused import bare
 from animatgym.summaries import close, weighed
 
@@ -83,12 +84,15 @@ def checksum_of_kernels(env: Any) -> str:
     return f"{total:08x}"
 
 
-def of_fitness(function: Fitness, trials: int) -> Behaviour:
+def of_fitness(function: Fitness, trials: int, measures: Sequence[str] = ()) -> Behaviour:
     def measure() -> Iterable[float]:
         returns = np.random.default_rng(0).uniform(0.1, 1, (3, trials)) * [[1], [500], [-500]]
         for row, nodes in zip(returns, (3, 14, 40), strict=True):
+            values = np.random.default_rng(nodes).uniform(0.1, nodes, (1, trials, len(measures)))
+            ends = as_ends(values, measures) if measures else None
+            result = Trials(row[None], row[None] > 0, np.array([nodes]), ends=ends)
             try:
-                yield fitnesses(function, Trials(row[None], row[None] > 0, np.array([nodes])))[0]
+                yield fitnesses(function, result)[0]
             except Exception:  # these returns may be any that the task cannot give
                 yield 0.0
 
@@ -122,11 +126,12 @@ def distinct_episodes(source: Source, seeds: range) -> int | None:
     """About how many episodes there are among these seeds, if most of them repeat another."""
     if source.vector_env:
         return None
-    if found := bare(source.example) and bare(source.new()):
-        env, states = found[0], set()
+    if bare(source.example) and (found := bare(env := source.new())):
+        states = set()
+        settings = len(default_settings(env)) or 1
         for seed in seeds[:4096]:  # a kernel env's first state holds all its randomness
             env.reset(seed=seed)
-            states.add(env.state.tobytes())
+            states.add((found[0].state.tobytes(), seed % settings))
         return len(states) if 2 * len(states) <= len(seeds[:4096]) else None
     episodes = set()
     for count, seed in enumerate(seeds[:64], 1):

@@ -16,6 +16,7 @@ from animatgym import checks, summaries
 from animatgym.controllers.base import Encoding
 from animatgym.controllers.gasnet import Variant, cases
 from animatgym.envs.base import KernelEnv
+from animatgym.envs.resets import default_settings
 from animatgym.evolve import behaviour
 from animatgym.evolve.tasks import Task
 from animatgym.fused import bare
@@ -35,16 +36,28 @@ def env_options(task: Task) -> dict[str, Any]:
     return {name: x for name, x in {**options, **task.env_options}.items() if x is not None}
 
 
+def reset_options(task: Task) -> dict[str, Any] | list[dict[str, Any]] | None:
+    """As one dict or a list of them, however they were given."""
+    if task.reset_options is None:
+        return None
+    settings = [dict(setting) for setting in default_settings(task.example)]
+    return settings[0] if len(settings) == 1 else settings
+
+
 def of_task(task: Task) -> Description:
     source, spec = task.source, task.example.spec
+    around = spec.additional_wrappers if spec else ()
+    around = around if task.reset_options is None else around[:-1]  # they have their own entry
     data = {
         "env": spec.id if spec else task.env,
         "options": env_options(task),
+        "reset_options": reset_options(task),
         "time_limit": spec and vars(spec)["max_episode_steps"],  # not a kernel env's own steps
-        "wrappers": spec and [[w.name, w.kwargs] for w in spec.additional_wrappers],
+        "wrappers": spec and [[w.name, w.kwargs] for w in around],
         "vector_env": task.vector_env,
         "trials": task.trials,
         "fitness": task.fitness,
+        "measures": list(task.measures),
         "agrees": list(task.agrees),
         "threshold": task.threshold,
         "streak": task.streak,
@@ -58,7 +71,7 @@ def of_task(task: Task) -> Description:
         data["behaviour"] = behaviour.of_env(source)
         data["constants"] = (source.common and source.common.constants()) or None
     if not is_ours(task.fitness):
-        data["fitness_behaviour"] = behaviour.of_fitness(task.fitness, task.trials)
+        data["fitness_behaviour"] = behaviour.of_fitness(task.fitness, task.trials, task.measures)
     return as_data({name: x for name, x in data.items() if x is not None and x != []})
 
 

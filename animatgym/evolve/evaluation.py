@@ -10,12 +10,13 @@ import numpy as np
 
 from animatgym.controllers.base import Encoding, Genome, Trials
 from animatgym.controllers.kernels import KernelEncoding, as_array
+from animatgym.envs.resets import ResetOptions
 from animatgym.episodes import as_seeds, check_fit, check_measures, episodes
 from animatgym.episodes.loop import by_owner, counted, no_trials
 from animatgym.episodes.players import AnyPolicy
 from animatgym.evolve import sharing
 from animatgym.evolve import workers as pools
-from animatgym.evolve.fitness import fitnesses
+from animatgym.evolve.fitness import as_ends, fitnesses
 from animatgym.evolve.named import get_task
 from animatgym.evolve.tasks import Task
 from animatgym.fused import usable_width
@@ -115,6 +116,7 @@ def run_trials(
     width = usable_width(width, pair is not None)
     check_fit(pair.env if pair else source.spaces, encoding)
     check_measures(source.example, measures)
+    measures = *measures, *task.measures
     if isinstance(encoding, KernelEncoding) and hasattr(genomes, "__array__"):
         genomes = as_array(genomes)
     if not isinstance(genomes, Sequence | np.ndarray):
@@ -125,13 +127,24 @@ def run_trials(
     items: Any = genomes
     if not pair:
         parts = sharing.share(sharing.Job(source, encoding, seed_array, measures), items, workers)
-        return counted(by_owner(_joined(parts), len(seed_array)))
-    job = functools.partial(pair.run, seeds=seed_array, measures=measures, width=width)
+        return counted(_with_ends(task, by_owner(_joined(parts), len(seed_array))))
+    starts = pair.starts(seed_array)
+    job = functools.partial(
+        pair.run, seeds=seed_array, measures=measures, width=width, starts=starts
+    )
     blocks = -(-len(seed_array) // WIDTH)
     # Slices long enough to outweigh a call, and short enough for Ctrl-C and for memory.
     most = min(-(-2048 // blocks), 2**22 // max(as_array(items[0]).size, 1) + 1)
     parts = pools.in_threads(job, items, workers, min(-(-24 // blocks), most), most)
-    return counted(_joined(parts))
+    return counted(_with_ends(task, _joined(parts)))
+
+
+def _with_ends(task: Task, result: Trials) -> Trials:
+    """Set apart the task's own measures, which are the last."""
+    if not task.measures or result.measures is None:
+        return result
+    asked, own = np.split(result.measures, [-len(task.measures)], axis=-1)
+    return result._replace(measures=asked if asked.size else None, ends=as_ends(own, task.measures))
 
 
 def _joined(parts: list[Trials]) -> Trials:
@@ -143,6 +156,10 @@ def _joined(parts: list[Trials]) -> Trials:
 
 def fitness(task: Task, result: Trials) -> np.ndarray:
     """The task's fitness for each row of returns."""
+    if len(result.returns) == 0:
+        return np.zeros(0)
+    if task.measures and result.ends is None:
+        raise ValueError("these trials lack the task's measures: run them with `run_trials`")
     values = fitnesses(task.fitness, result)
     if not np.isfinite(values).all():
         raise ValueError(
@@ -166,7 +183,14 @@ def successes(task: Task, result: Trials) -> np.ndarray:
     return result.successes if task.threshold is None else result.returns >= task.threshold
 
 
-def score(task: Task | str, policy: AnyPolicy, trials: int = 1024, *, width: int = WIDTH) -> Score:
+def score(
+    task: Task | str,
+    policy: AnyPolicy,
+    trials: int = 1024,
+    *,
+    options: ResetOptions = None,
+    width: int = WIDTH,
+) -> Score:
     """Run a policy on the first trials that evolution never sees.
 
     Args:
@@ -174,9 +198,10 @@ def score(task: Task | str, policy: AnyPolicy, trials: int = 1024, *, width: int
         policy: anything with `reset` and `act`, a Stable-Baselines3 model, or a function from an
             observation to an action.
         trials: how many.
+        options: for `env.reset`, as for `rollout`. They go over the task's `reset_options`.
         width: how many trials the fused rollout runs at once: 1, 16 or 32. It changes no result.
     """
     task = get_task(task)
     seeds = task.unseen_seeds(trials)
-    result, trials = episodes(task.source, policy, seeds, width=width), len(seeds)
+    result, trials = episodes(task.source, policy, seeds, options=options, width=width), len(seeds)
     return Score(float(successes(task, result).mean()), float(result.returns.mean()), trials)

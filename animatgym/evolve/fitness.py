@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from animatgym.controllers.base import Trials
 from animatgym.lanes import Kernel, compiled, kernel
 from animatgym.lanes.compiler import is_kernel
 
-#: (returns of the trials, number of nodes) -> fitness
-Fitness = Callable[[np.ndarray, int], float]
+#: (returns of the trials, number of nodes) -> fitness. In a task with measures it also gets `ends`,
+#: a float64 record of their last values for each trial.
+Fitness = Callable[..., float]
 
 
 @kernel
@@ -50,12 +52,42 @@ def rises_with_returns(function: Fitness) -> bool:
     )
 
 
+def check_arguments(function: Fitness, measures: Sequence[str]) -> None:
+    """Raise a ValueError unless the function takes what a task with these measures gives it."""
+    names = ["returns", "nodes", "ends"][: 3 if measures else 2]
+    try:
+        inspect.signature(getattr(function, "py_func", function)).bind(*names)
+    except ValueError:  # a function written in C need not have a signature
+        return
+    except TypeError:
+        raise ValueError(
+            f"the fitness of a task {'with' if measures else 'without'} measures must take "
+            f"({', '.join(names)})"
+        ) from None
+
+
+def as_ends(values: np.ndarray, measures: Sequence[str]) -> np.ndarray:
+    """(..., k) values of the measures as records, in the same memory if they are float64."""
+    return np.ascontiguousarray(values, float).view([(name, float) for name in measures])[..., 0]
+
+
+@functools.cache
+def taking_ends(function: Kernel, has_measures: bool) -> Kernel:
+    """A fitness as a kernel of three arguments, whether or not its task has measures."""
+
+    @kernel
+    def without_ends(returns: np.ndarray, nodes: int, ends: np.ndarray) -> float:
+        return function(returns, nodes)
+
+    return function if has_measures else without_ends
+
+
 @functools.cache
 def _for_each_row(function: Kernel) -> Kernel:
     @compiled
-    def each(returns: np.ndarray, nodes: np.ndarray, values: np.ndarray) -> None:
+    def each(returns: np.ndarray, nodes: np.ndarray, ends: np.ndarray, values: np.ndarray) -> None:
         for i in range(len(values)):
-            values[i] = function(returns[i], nodes[i])
+            values[i] = function(returns[i], nodes[i], ends[i])
 
     return each
 
@@ -63,8 +95,11 @@ def _for_each_row(function: Kernel) -> Kernel:
 def fitnesses(function: Fitness, result: Trials) -> np.ndarray:
     """The fitness of each row of returns."""
     values = np.empty(len(result.returns))
+    more = [] if result.ends is None else [result.ends.copy()]
     if is_kernel(function):
-        _for_each_row(function)(np.ascontiguousarray(result.returns), result.nodes, values)
+        returns = np.ascontiguousarray(result.returns)
+        each = _for_each_row(taking_ends(function, bool(more)))
+        each(returns, result.nodes, more[0] if more else returns, values)
     else:
-        values[:] = list(map(function, result.returns.copy(), result.nodes.tolist()))
+        values[:] = list(map(function, result.returns.copy(), result.nodes.tolist(), *more))
     return values

@@ -17,7 +17,7 @@ from animatgym.controllers.kernels import KernelEncoding, NetKernels
 from animatgym.envs.dynamics import Dynamics
 from animatgym.evolve.evaluation import fitness as fitness_of
 from animatgym.evolve.evaluation import run_trials
-from animatgym.evolve.fitness import mean_return
+from animatgym.evolve.fitness import as_ends, mean_return, taking_ends
 from animatgym.evolve.method import Generation
 from animatgym.evolve.search import Search
 from animatgym.evolve.start import Starters, filled
@@ -106,7 +106,8 @@ class _Slots(NamedTuple):
     returns: np.ndarray
     successes: np.ndarray
     steps: np.ndarray
-    no_measures: np.ndarray
+    measures: np.ndarray
+    ends: np.ndarray  # the same memory, as records
     spent: np.ndarray  # the env steps of this generation, as one element
 
 
@@ -139,11 +140,13 @@ def _compiled_generation(dynamics: Dynamics, brain: NetKernels, fitness: Kernel)
             returns,
             world.successes,
             world.steps,
-            world.no_measures,
+            world.measures,
         )
         for steps in world.steps:
             world.spent[0] += steps
-        return fitness(returns, nodes), _solves(world.threshold, returns, world.successes)
+        return fitness(returns, nodes, world.ends), _solves(
+            world.threshold, returns, world.successes
+        )
 
     return kernel(_algorithm(breed, measure, _copy_slot))
 
@@ -157,16 +160,20 @@ class _Compiled:
         slots: np.ndarray = np.zeros((len(lengths), room), self.encoding.dtype)
         for slot, genome in zip(slots, np.split(genes, offsets[1:-1]), strict=False):
             slot[: len(genome)] = genome
+        measures = np.zeros((n, len(task.measures)))
         scratch = (
             np.zeros(n, np.uint64),
             np.zeros(n),
             np.zeros(n, bool),
             np.zeros(n, int),
-            np.zeros((n, 0), np.uint32),
+            measures,
+            as_ends(measures, task.measures) if task.measures else measures,
             np.zeros(1, int),
         )
-        self.world = _Slots(pair.stage(pair.scratch(room)), slots, lengths, threshold, *scratch)
-        self._kernel = _compiled_generation(pair.env.dynamics, self.encoding.brain, task.fitness)
+        stage = pair.stage(pair.scratch(room), task.measures)
+        fitness = taking_ends(task.fitness, bool(task.measures))
+        self.world = _Slots(stage, slots, lengths, threshold, *scratch)
+        self._kernel = _compiled_generation(pair.env.dynamics, self.encoding.brain, fitness)
 
     def generation(self, *arguments: object) -> tuple[float, int]:
         world = self.world
@@ -253,6 +260,7 @@ class GridGA(Search):
         self._runner: _Compiled | _Interpreted
         if (
             pair
+            and len(pair.settings) <= 1
             and is_kernel(task.fitness)
             and not overrides(pair.encoding, KernelEncoding, "mutate")
         ):

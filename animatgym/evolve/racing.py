@@ -158,6 +158,8 @@ class Racing(Search):
         rows = Trials(
             trials.returns.reshape(-1, task.trials), trials.successes, trials.nodes.repeat(each)
         )
+        if trials.ends is not None:
+            rows = rows._replace(ends=trials.ends.reshape(-1, task.trials))
         values = fitness(task, rows).reshape(-1, each).mean(axis=1)
         succeeded = successes(task, trials)
         merit = values + succeeded.mean(axis=1) if "success" in task.agrees else values

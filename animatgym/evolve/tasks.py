@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 import inspect
@@ -18,10 +19,12 @@ from animatgym.controllers import ENCODINGS
 from animatgym.controllers.base import Encoding
 from animatgym.controllers.options import construct
 from animatgym.envs.base import KernelEnv
-from animatgym.episodes import Source, wrappers
+from animatgym.envs.resets import DefaultReset, ResetOptions, default_settings, listed
+from animatgym.episodes import Source, check_measures, wrappers
 from animatgym.evolve import thresholds
-from animatgym.evolve.fitness import Fitness, mean_return, rises_with_returns
+from animatgym.evolve.fitness import Fitness, check_arguments, mean_return, rises_with_returns
 from animatgym.fixed import Frozen
+from animatgym.fused import bare
 
 MAX_TRIALS = 2**20
 
@@ -80,6 +83,9 @@ class Task:
         name: what a saved policy calls it.
         env_options: keywords for the env.
         env_defaults: env options that define the task, and so stay when `env_options` is replaced.
+        reset_options: the `options` of every `reset`: a dict, or a list of n dicts, of which the
+            trial with seed s gets number `s % n`. `trials` must be a multiple of n, so that each
+            evaluation has them all. A dict may hold arrays of values, as for `rollout`.
         wrappers: put around the env in turn: functions of an env, or text such as
             "FrameStackObservation(4)".
         vector_env: a function that makes a vector env of n copies. If there is one, all trials run
@@ -88,6 +94,8 @@ class Task:
         trials: episodes in one evaluation.
         fitness: a function of the trials' returns and the number of nodes. As a `@kernel`, it stays
             compiled.
+        measures: fields of a kernel env's state, or keys of another env's info. The fitness then
+            takes a third argument, in which `ends["x"]` has the last x of each trial.
         agrees: what a method may favour beside the fitness: "success", and "speed" in reaching it.
             A copy with another env or fitness does not inherit this.
         threshold: the mean return that solves the task; by default, that of the env's id, if the
@@ -106,11 +114,13 @@ class Task:
     name: str | None = None
     env_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     env_defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict, repr=False)
+    reset_options: ResetOptions = None
     wrappers: Sequence[str | Callable[[gym.Env], gym.Env]] = ()
     vector_env: Callable[[int], VectorEnv] | None = None
     copies: int | None = None
     trials: int = 16
     fitness: Fitness = mean_return
+    measures: Sequence[str] = ()
     agrees: Sequence[str] = ()
     threshold: float | None = _from_env(lambda task: thresholds.registered_threshold(task.source))
     has_success: bool = _from_env(
@@ -138,11 +148,15 @@ class Task:
             own["copies"] = checks.whole("copies", self.copies, 1, 2**31)
         if own.get("threshold") is not None:
             own["threshold"] = checks.real("threshold", self.threshold, -1e300, 1e300)
-        for name in ("wrappers", "agrees"):
+        for name in ("wrappers", "agrees", "measures"):
             if isinstance(own[name], str) or not isinstance(own[name], Sequence):
                 raise ValueError(f"{name} must be a list, such as [{own[name]!r}]")
             own[name] = tuple(own[name])
         own["agrees"] = tuple(checks.one_of("agreement", x, _AGREEMENTS) for x in self.agrees)
+        if len(set(self.measures)) < len(self.measures):
+            raise ValueError(f"a measure is named twice in {list(self.measures)}")
+        check_arguments(self.fitness, self.measures)
+        own["reset_options"] = _frozen(self.reset_options)
         if not (self.vector_env is None or callable(self.vector_env)):
             raise ValueError("vector_env must be a function that makes a vector env of n copies")
         if self.vector_env and self.wrappers:
@@ -157,7 +171,7 @@ class Task:
         for name in ("threshold", "has_success"):
             if name not in vars(origin) and own[name] is getattr(origin, name):
                 del own[name]
-        meaning = "env", "wrappers", "vector_env", "fitness"
+        meaning = "env", "wrappers", "vector_env", "fitness", "measures"
         if self.agrees is origin.agrees and any(own[x] != getattr(origin, x) for x in meaning):
             own["agrees"] = ()
 
@@ -166,7 +180,7 @@ class Task:
 
     def make(self, **options: object) -> gym.Env:
         """A new env, with any further options."""
-        return _make(self.env, self.wrappers, {**self.env_options, **options})
+        return _make(self.env, self.wrappers, {**self.env_options, **options}, self.reset_options)
 
     @property
     def source(self) -> Source:
@@ -177,7 +191,7 @@ class Task:
             # The loop has checks of its own, and Gymnasium's take as long as a short episode.
             options = {"disable_env_checker": True} if isinstance(self.env, str) else {}
             make = functools.partial(
-                _make, self.env, self.wrappers, {**options, **self.env_options}
+                _make, self.env, self.wrappers, {**options, **self.env_options}, self.reset_options
             )
             source = Source(make, self.vector_env, self.copies)
             core = source.example.unwrapped
@@ -185,11 +199,28 @@ class Task:
             source.fixed = (
                 built_in and isinstance(self.env, str) and not (self.wrappers or self.vector_env)
             )
+            if self.reset_options is not None:
+                self._check_resets(source.example)
+            check_measures(source.example, self.measures)
             if self.vector_env:
                 _check_options_arrive(source.vector_example.unwrapped, self.env_options)
             id = core.spec.id if core.spec else None
             vars(self)["_source"] = source, id, _registered(id)
         return source
+
+    def _check_resets(self, env: gym.Env) -> None:
+        settings = default_settings(env)
+        count = len(settings)
+        if count > 1 and self.deterministic:
+            raise ValueError("trials with different reset options differ: set deterministic=False")
+        if self.trials % count:
+            raise ValueError(
+                f"there are reset options for {count} trials, but an evaluation has "
+                f"{self.trials}: set trials={count}, or a multiple of that"
+            )
+        if found := bare(env):
+            for setting in settings:
+                found[0].boxed_params(dict(setting))  # which refuses an unknown option
 
     @property
     def example(self) -> gym.Env:
@@ -286,13 +317,23 @@ def _bare(name: str) -> str:
     return str(name).casefold().replace("-", "").replace("_", "")
 
 
+def _frozen(options: ResetOptions) -> ResetOptions:
+    """A copy of some reset options that cannot be changed."""
+    if options is None or isinstance(options, Mapping):
+        return Frozen(copy.deepcopy(dict(options))) if options else None
+    return tuple(Frozen(copy.deepcopy(dict(setting))) for setting in listed(options))
+
+
 def _make(
-    env: str | Callable[..., gym.Env], around: Sequence[Any], options: dict[str, Any]
+    env: str | Callable[..., gym.Env],
+    around: Sequence[Any],
+    options: dict[str, Any],
+    resets: ResetOptions,
 ) -> gym.Env:
     made = gym.make(env, **options) if isinstance(env, str) else env(**options)
     for wrapper in around:
         made = (wrappers.resolve(wrapper) if isinstance(wrapper, str) else wrapper)(made)
-    return made
+    return made if resets is None else DefaultReset(made, resets)
 
 
 def _check_options_arrive(envs: VectorEnv, options: Mapping[str, Any]) -> None:

@@ -11,6 +11,7 @@ from gymnasium.utils.env_checker import data_equivalence
 
 from animatgym import checks
 from animatgym.envs.base import KernelEnv
+from animatgym.envs.resets import default_settings
 from animatgym.episodes import Source
 from animatgym.episodes.probe import layers
 
@@ -29,6 +30,8 @@ def registered_threshold(source: Source) -> float | None:
     *around, core = layers(source.example)
     spec = gym.registry.get(core.spec.id) if core.spec else None
     if spec is None or spec.reward_threshold is None:
+        return None
+    if default_settings(source.example):
         return None
     usual = checks.defaults(type(core)) | spec.kwargs
     for name, value in core.spec.kwargs.items():  # type: ignore[union-attr]
