@@ -5,6 +5,7 @@ from animatgym.controllers import Controller, Encoding
 from animatgym.controllers.store import load
 from animatgym.episodes import EnvError, rollout
 from animatgym.evolve import Task, evaluate, get_task, normalize, score
+from animatgym.recording import record
 
 __version__ = "0.2.0"
 
@@ -18,6 +19,7 @@ __all__ = [
     "get_task",
     "load",
     "normalize",
+    "record",
     "rollout",
     "score",
 ]

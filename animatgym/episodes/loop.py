@@ -126,7 +126,7 @@ def play(
     world = open_world(source, players, count, trials, measures, len(groups))
     if world.one_setting:
         resets = with_own
-    else:
+    if not world.one_setting or world.size == 1:
         groups = [np.arange(count)]
     with contextlib.closing(world):
         for group in groups:

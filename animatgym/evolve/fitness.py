@@ -68,7 +68,8 @@ def check_arguments(function: Fitness, measures: Sequence[str]) -> None:
 
 def as_ends(values: np.ndarray, measures: Sequence[str]) -> np.ndarray:
     """(..., k) values of the measures as records, in the same memory if they are float64."""
-    return np.ascontiguousarray(values, float).view([(name, float) for name in measures])[..., 0]
+    layout = np.dtype([(name, float) for name in measures], align=True)
+    return np.ascontiguousarray(values, float).view(layout)[..., 0]
 
 
 @functools.cache

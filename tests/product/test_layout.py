@@ -19,6 +19,7 @@ LAYERS = [
     {"fused"},
     {"episodes"},
     {"evolve"},
+    {"recording"},
     {"suite", "views", "torch", "sb3", "testing"},
     {"", "cli", "own_parts", "__main__"},
 ]
