@@ -261,22 +261,33 @@ def bench(
     workers: Workers = None,
     scheduler: Annotated[str | None, Option(help="The address of a Dask scheduler.")] = None,
     runs: Annotated[int | None, _count("For each condition. Default: the suite's own.")] = None,
+    redo: Annotated[
+        list[str] | None, Option(help="Delete the stored runs of the rows with this name first.")
+    ] = None,
 ) -> None:
-    """Run a benchmark suite."""
+    """Run a benchmark suite, your own Study, or a list of those."""
     from animatgym import suite as suites
+    from animatgym.suite.studies import get_studies
 
-    study = suites.get_study(suite, out)
+    studies = get_studies(suite, out)
     with progress_bar() as progress:
 
         def advance(done: int, total: int) -> None:
             progress(done / max(total, 1), f"{done} of {total} runs")
 
         failures = suites.bench(
-            study, out, workers=workers, scheduler=scheduler, runs=runs, progress=advance
+            studies,
+            out,
+            workers=workers,
+            scheduler=scheduler,
+            runs=runs,
+            redo=redo or (),
+            progress=advance,
         )
     for failure in failures:
         print(f"failed: {failure}", file=sys.stderr)
-    print(f"Results are in {out / study.name}")
+    for name in dict.fromkeys(study.name for study in studies):
+        print(f"Results are in {out / name}")
     if failures:
         raise typer.Exit(1)
 

@@ -16,9 +16,10 @@ import numpy as np
 StrPath = str | os.PathLike[str]
 
 #: The format version that each kind of file is written in. Every earlier one can be read.
-VERSIONS = {"policy": 3, "checkpoint": 2, "plan": 1, "run": 2}
+#: Before its version 3, a suite was a "plan" and a file for each "run", which are now only read.
+VERSIONS = {"policy": 3, "checkpoint": 2, "suite": 3, "plan": 1, "run": 2}
 #: The largest file of each kind, to write or to read.
-MAX_BYTES = dict.fromkeys(VERSIONS, 2**29) | {"checkpoint": 2**32}
+MAX_BYTES = dict.fromkeys(VERSIONS, 2**29) | {"checkpoint": 2**32, "suite": 2**30}
 
 
 def write_atomically(path: StrPath, content: str | bytes) -> None:
@@ -37,11 +38,15 @@ def write_atomically(path: StrPath, content: str | bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
+def header(kind: str) -> dict[str, Any]:
+    return {"format": f"animatgym {kind}", "version": VERSIONS[kind]}
+
+
 def write(path: StrPath, kind: str, data: dict[str, Any]) -> None:
     """Store `data` as an animatgym file of this kind, such as "policy"."""
-    document = {"format": f"animatgym {kind}", "version": VERSIONS[kind], **data}
+    document = header(kind) | data
     try:
-        text = _as_text(document)
+        text = as_text(document)
     except (TypeError, ValueError) as error:
         raise ValueError(f"cannot write {path}, which must be JSON data: {error}") from None
     if len(text) >= MAX_BYTES[kind]:
@@ -49,7 +54,7 @@ def write(path: StrPath, kind: str, data: dict[str, Any]) -> None:
     write_atomically(path, text + "\n")
 
 
-def _as_text(value: object) -> str:
+def as_text(value: object) -> str:
     return json.dumps(value, allow_nan=False, separators=(",", ":"), default=_from_numpy)
 
 
@@ -61,12 +66,12 @@ def _from_numpy(value: object) -> Any:
 
 def as_data(value: object) -> Any:
     """The value as it would come back from a file."""
-    return json.loads(_as_text(value))
+    return json.loads(as_text(value))
 
 
 def is_data(value: object) -> bool:
     try:
-        _as_text(value)
+        as_text(value)
     except (TypeError, ValueError):
         return False
     return True
@@ -89,13 +94,39 @@ def locked(folder: Path, user: str) -> Iterator[None]:
 
 def read(path: StrPath, kind: str) -> dict[str, Any]:
     """What `write` stored, with its `version`. Raises ValueError for any other file."""
-    path = Path(path)
-    if path.stat().st_size > (limit := MAX_BYTES[kind]):
-        raise ValueError(f"{path} is not an animatgym {kind}: it is over {limit >> 20:,} MB")
+    path = _within_limit(path, kind)
     try:
         data = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is cut short or is not JSON ({error})") from None
+    return _of_kind(path, kind, data)
+
+
+def read_lines(path: StrPath, kind: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The numbered records of a file of JSON lines that begins with a `header`. A last line that
+    is being written, or that a crash cut short, is left out."""
+    path = _within_limit(path, kind)
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                record = json.loads(line) if line.strip() else None
+            except (ValueError, RecursionError):
+                if number > 1 and not line.endswith(b"\n"):
+                    return
+                raise ValueError(f"line {number} of {path} is not JSON: delete that line") from None
+            if number == 1 or (isinstance(record, dict) and "format" in record):
+                _of_kind(path, kind, record)
+            elif record is not None:
+                yield number, record
+
+
+def _within_limit(path: StrPath, kind: str) -> Path:
+    if Path(path).stat().st_size > (limit := MAX_BYTES[kind]):
+        raise ValueError(f"{path} is not an animatgym {kind}: it is over {limit >> 20:,} MB")
+    return Path(path)
+
+
+def _of_kind(path: Path, kind: str, data: object) -> dict[str, Any]:
     if not isinstance(data, dict) or data.pop("format", None) != f"animatgym {kind}":
         raise ValueError(f"{path} is not an animatgym {kind}")
     version = data.get("version")

@@ -13,6 +13,8 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from typing import Any
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+#: loky restarts a worker that has grown by this much. Its own 300 MB is one import of JAX.
+_ROOM = {"LOKY_MAX_MEMORY_LEAK_SIZE": "2e9"}
 
 
 class Pool:
@@ -34,7 +36,7 @@ class Pool:
                 timeout=self._idle_seconds,
                 initializer=_serve,
                 initargs=(os.getpid(),),
-                env=ONE_THREAD,
+                env=ONE_THREAD | _ROOM,
             )
         try:
             with _ctrl_c_held():  # a worker starts here, and inherits this until it can ignore it

@@ -29,18 +29,18 @@ Snapshot = dict[str, dict[tuple[str, str], Any]]
 
 
 @functools.cache
-def _libraries() -> tuple[str, ...]:
+def libraries() -> tuple[str, ...]:
     paths = sysconfig.get_paths()
     return *site.getsitepackages(), site.getusersitepackages(), paths["stdlib"], paths["purelib"]
 
 
 def _users_modules(also: Collection[str]) -> Iterator[tuple[str, types.ModuleType]]:
     """The script itself is left out, since its objects are sent whole."""
-    libraries = _libraries()
+    installed = libraries()
     for name, module in list(sys.modules.items()):
         file = vars(module).get("__file__") if type(module) is types.ModuleType else None
         ours = name.partition(".")[0] in ("animatgym", "__main__", "__mp_main__")
-        if isinstance(file, str) and not ours and (name in also or not file.startswith(libraries)):
+        if isinstance(file, str) and not ours and (name in also or not file.startswith(installed)):
             yield name, module
 
 

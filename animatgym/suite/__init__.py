@@ -3,19 +3,35 @@
 from pathlib import Path
 
 from animatgym.files import StrPath
+from animatgym.suite.claim import Claim, Contrast, Matrix
+from animatgym.suite.condition import Condition
+from animatgym.suite.results import Results
 from animatgym.suite.runner import Failure, bench
 from animatgym.suite.studies import SUITES, get_study
-from animatgym.suite.study import Condition, Study
+from animatgym.suite.study import Study
 
-__all__ = ["SUITES", "Condition", "Failure", "Study", "bench", "get_study", "report"]
+__all__ = [
+    "SUITES",
+    "Claim",
+    "Condition",
+    "Contrast",
+    "Failure",
+    "Matrix",
+    "Results",
+    "Study",
+    "bench",
+    "get_study",
+    "report",
+]
 
 
 def report(directory: StrPath) -> list[Path]:
     """Write a report into a `directory` that holds one suite's results, or several suites' folders.
 
     Returns the files: report.html, which stands alone; report.md, whose pictures are in figures/;
-    and report.csv, runs.csv and claims.csv, with a line for each condition, run and claim.
+    and report.csv, runs.csv, claims.csv and curves.csv, with a line for each condition, run, claim
+    and point of a curve. As a notebook cell's value, that list shows the report itself.
     """
-    from animatgym.suite.reporting import write_report  # it loads scipy and matplotlib
+    from animatgym.suite.reporting import write_report  # it loads matplotlib
 
     return write_report(directory)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from animatgym.controllers.bib import BIB
 from animatgym.envs.feed import CELLS, SIDE, FeedGrid
 from animatgym.evolve.budget import Spending
 from animatgym.evolve.evaluation import run_trials
+from animatgym.evolve.method import Generation
 from animatgym.evolve.named import get_task
 from animatgym.evolve.neat import NEAT
 from animatgym.evolve.tasks import Task
@@ -30,13 +31,14 @@ def feed_run(
     task: Task | str = "feed",
     encoding: Encoding | None = None,
     unseen: int = UNSEEN_FIELDS,
+    watch: Callable[[Generation], object] = lambda record: None,
 ) -> dict[str, Any]:
     """Evolve an organism with NEAT's defaults, and score the last generation's best, as JSON data.
 
     `history` has a list for each of best_fitness, mean_fitness and NEAT's details. The harvests are
     means over the same unseen fields: `harvest`; `mirrored_harvest`, with both axes of the
     observation reversed, and `mirrored_x_harvest` and `mirrored_y_harvest`, with one; and
-    `blind_harvest` and `blind_bound`, as in `best_blind`.
+    `blind_harvest` and `blind_bound`, as in `best_blind`. `watch` is given each generation.
     """
     checks.whole("generations", generations, 1, 100_000)
     task = get_task(task)
@@ -45,6 +47,7 @@ def feed_run(
         raise ValueError('the method "feed" is for a BIB on the feed plane: use method="default"')
     history: dict[str, list[float]] = {}
     for last in Spending(NEAT(task, encoding, seed=seed, workers=1), generations=generations):
+        watch(last)
         row = {"best_fitness": last.best_fitness, "mean_fitness": last.mean_fitness, **last.details}
         for name, value in row.items():
             history.setdefault(name, []).append(value)

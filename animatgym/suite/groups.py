@@ -10,9 +10,10 @@ import numpy as np
 
 from animatgym.evolve.grid import CELLS
 from animatgym.suite import statistics
+from animatgym.suite.claim import MEASURES, TIME, again_setting
+from animatgym.suite.condition import GRIDS, NOT_EVOLVED
 from animatgym.suite.folder import Folder
 from animatgym.suite.statistics import Interval
-from animatgym.suite.study import BASELINES, GRIDS
 
 
 @dataclasses.dataclass
@@ -30,6 +31,8 @@ class Group:
     has_success: bool = True
     #: The description of its experiment.
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
+    #: Of those runs that have one.
+    curves: list[dict[str, Any]] = dataclasses.field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.results)
@@ -39,7 +42,7 @@ class Group:
 
     @property
     def evolved(self) -> bool:
-        return self.method in (*GRIDS, "default")
+        return self.method not in (*NOT_EVOLVED, "feed")
 
     @property
     def cap(self) -> int:
@@ -56,7 +59,7 @@ class Group:
 
     def cost(self, measure: str) -> np.ndarray:
         """One of `MEASURES`, signed so that lower is better."""
-        return self.times if measure == "time to success" else -self.column(MEASURES[measure])
+        return self.times if measure == TIME else -self.column(MEASURES[measure])
 
     def median_text(self) -> str:
         def text(time: float, bound: float = self.cap) -> str:
@@ -70,34 +73,31 @@ class Group:
     def __str__(self) -> str:
         return f"{self.name} {self.solved.sum()}/{len(self)}, median {self.median_text()}"
 
+    def text(self, measure: str) -> str:
+        if measure == TIME:
+            return str(self)
+        return f"{self.name} median {np.median(self.column(MEASURES[measure])):.4g} of {len(self)}"
 
-MEASURES = {
-    "time to success": "",
-    "unseen success": "unseen_success",
-    "unseen return": "unseen_return",
-}
 
 #: Groups by setting, and then by name.
 Tables = dict[str, dict[str, Group]]
 
 
-def again_setting(setting: str, label: str) -> str:
-    return f"{setting}, evolved again at {label}"
-
-
 def tables(folder: Folder) -> Tables:
-    """Only conditions with a finished run are in them."""
+    """Only conditions with a finished run are in them, and no table whose cap is being changed."""
     found: Tables = {}
+    unsettled = folder.unsettled()
     for row in folder.rows.values():
+        runs = row.runs
         results = [
-            {"seed": seed, "seconds": run["seconds"], **run["result"]}
-            for seed, run in row.runs.items()
+            {"seed": seed, "seconds": run["seconds"], **run["result"]} for seed, run in runs.items()
         ]
-        if not results:
+        if not results or row.setting in unsettled:
             continue
         method = row.settings["method"]
-        budget = 0 if method in BASELINES else row.settings["evaluations"]
-        groups = [Group(row.setting, row.name, method, budget, results)]
+        budget = row.cap or 0
+        curves = [{"seed": seed, **run["curve"]} for seed, run in runs.items() if "curve" in run]
+        groups = [Group(row.setting, row.name, method, budget, results, curves=curves)]
         for label in row.settings.get("again", ()):
             later = [{"seed": r["seed"], **r["again"][label]} for r in results if "again" in r]
             setting, budget = again_setting(row.setting, label), row.settings["again_evaluations"]
@@ -107,7 +107,7 @@ def tables(folder: Folder) -> Tables:
             # An env may give `is_success` only when it is true.
             shown = task.get("shows_success", True) or _any_success(folder, row.setting)
             group.has_success = task.get("has_success", shown)
-            begun = min(run["version"] for run in row.runs.values())
+            begun = min(run["version"] for run in runs.values())
             group.settings = row.settings | {"begun": begun} if group is groups[0] else {}
             found.setdefault(group.setting, {})[group.name] = group
     for table in found.values():
@@ -120,8 +120,11 @@ def tables(folder: Folder) -> Tables:
 def _any_success(folder: Folder, setting: str) -> bool:
     rows = [row for row in folder.rows.values() if row.setting == setting]
     runs = [run for row in rows for run in row.runs.values()]
-    field = {1: "unseen_success", 2: "reports_success"}  # by format version
-    return any(run["result"].get(field[run["version"]]) for run in runs)
+    # Format version 1 did not note whether the env had said so.
+    return any(
+        run["result"].get("unseen_success" if run["version"] == 1 else "reports_success")
+        for run in runs
+    )
 
 
 def _capped_by_generations(group: Group) -> bool:

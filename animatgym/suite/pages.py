@@ -25,35 +25,50 @@ class Figure(NamedTuple):
     file: str  # relative to the page
     caption: str
     svg: bytes
+    alt: str
 
 
 #: A string is a paragraph.
 Block = Heading | Table | Figure | str
 
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1b1b1b; background: #fff;
+& { font: 15px/1.5 system-ui, sans-serif; color: #1b1b1b; background: #fff;
        max-width: 70rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
-h2 { margin-top: 3rem; border-bottom: 2px solid #1b1b1b }
-h3 { margin: 2rem 0 .5rem }
-p, figcaption { max-width: 54rem }
-nav a { margin-right: 1rem; white-space: nowrap }
-.scroll { overflow-x: auto; margin: .8rem 0 }
-table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }
-th, td { text-align: left; vertical-align: top; padding: .25rem .7rem;
+& h2 { margin-top: 3rem; border-bottom: 2px solid #1b1b1b }
+& h3 { margin: 2rem 0 .5rem }
+& p, & figcaption { max-width: 54rem }
+& nav a { margin-right: 1rem; white-space: nowrap }
+& .scroll { overflow-x: auto; margin: .8rem 0 }
+& table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }
+& th, & td { text-align: left; vertical-align: top; padding: .25rem .7rem;
          border-bottom: 1px solid #ddd }
-th { border-bottom-color: #1b1b1b; vertical-align: bottom }
-td:not(.long) { white-space: nowrap }
-td.agrees, td.Y { background: #d5ebf8 }
-td.disagrees { background: #fbdcc5 }
-td.inconclusive { background: #eee }
-figure { margin: 1rem 0 }
-figcaption { color: #555; font-size: 13px }
-img { max-width: 100% }
+& th { border-bottom-color: #1b1b1b; vertical-align: bottom }
+& td:not(.long) { white-space: nowrap }
+& td.agrees, & td.Y { background: #d5ebf8 }
+& td.disagrees { background: #fbdcc5 }
+& td.inconclusive { background: #eee }
+& tr { background: none }
+& figure { margin: 1rem 0 }
+& figcaption { color: #555; font-size: 13px }
+& img { max-width: 100% }
 """
 
 
 def to_html(title: str, blocks: Sequence[Block]) -> str:
     """One page that loads nothing else."""
+    return "\n".join(
+        [
+            '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
+            '<meta name="viewport" content="width=device-width, initial-scale=1">',
+            f"<title>{html.escape(title)}</title>",
+            to_inline_html(title, blocks),
+            "</html>\n",
+        ]
+    )
+
+
+def to_inline_html(title: str, blocks: Sequence[Block]) -> str:
+    """A part of someone else's page, such as a notebook, whose style it leaves alone."""
     text = html.escape
 
     def cell(value: str) -> str:
@@ -75,22 +90,22 @@ def to_html(title: str, blocks: Sequence[Block]) -> str:
                 head = "".join(f"<th>{text(name)}</th>" for name in header)
                 lines = "\n".join(f"<tr>{''.join(map(cell, row))}</tr>" for row in rows)
                 body.append(f'<div class="scroll"><table><tr>{head}</tr>\n{lines}</table></div>')
-            case Figure(_, caption, svg):
+            case Figure(_, caption, svg, alt):
                 source = f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
                 body.append(
-                    f'<figure><img alt="Box plots" src="{source}">'
+                    f'<figure><img alt="{text(alt)}" src="{source}">'
                     f"<figcaption>{text(caption)}</figcaption></figure>"
                 )
             case str():
                 body.append(f"<p>{text(block)}</p>")
     return "\n".join(
         [
-            '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
-            '<meta name="viewport" content="width=device-width, initial-scale=1">',
-            f"<title>{text(title)}</title>\n<style>{_STYLE}</style>",
+            f"<style>{_STYLE.replace('&', '.animatgym')}</style>",
+            # In a notebook, MathJax would take a name with dollar signs for a formula.
+            '<div class="animatgym tex2jax_ignore mathjax_ignore">',
             f"<h1>{text(title)}</h1>\n<nav>{' '.join(links)}</nav>",
             *body,
-            "</html>\n",
+            "</div>",
         ]
     )
 
@@ -112,8 +127,8 @@ def to_markdown(title: str, blocks: Sequence[Block]) -> str:
                 parts.append(
                     "\n".join([line(header), "|---" * len(header) + "|", *map(line, rows)])
                 )
-            case Figure(file, caption, _):
-                parts.append(f"![Box plots]({file})\n\n{text(caption)}")
+            case Figure(file, caption, _, alt):
+                parts.append(f"![{text(alt)}]({file})\n\n{text(caption)}")
             case str():
                 parts.append(text(block))
     return "\n\n".join(parts) + "\n"

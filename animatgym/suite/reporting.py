@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import re
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from animatgym import files
 from animatgym.suite import pages, sections, statistics
-from animatgym.suite.claims import AGREES, DISAGREES, INCONCLUSIVE, RULES, Claim, claims
-from animatgym.suite.figures import box_plots
+from animatgym.suite.claim import Claim, Contrast, Matrix
+from animatgym.suite.condition import NOT_EVOLVED
+from animatgym.suite.figures import box_plots, learning_curves
+from animatgym.suite.findings import AGREES, DISAGREES, INCONCLUSIVE, RULES, Finding, findings
 from animatgym.suite.folder import Folder
-from animatgym.suite.groups import Group, Tables, tables
+from animatgym.suite.groups import Group, Tables
 from animatgym.suite.pages import Block, Figure, Heading, Table
-from animatgym.suite.studies import SUITES
+from animatgym.suite.results import Results, whole
+from animatgym.suite.studies import SUITES, stated
 
 TITLE = "animatgym benchmark report"
 READING = (
@@ -28,39 +32,63 @@ READING = (
     "plots, whiskers reach 1.5 times the box's height, capped runs are drawn at the dotted cap, "
     "and a label gives successes out of runs."
 )
+CURVES = (
+    "A learning curve is the score of each run's best genome so far, on the first few unseen "
+    "trials. The line is the median over runs, and from six runs on the band is its 95% interval "
+    "at each point. A run that has succeeded keeps its last score. A line ends when all have, or "
+    "where the cap first stopped one. Grey lines are the medians of rows that were not evolved."
+)
+RECONSTRUCTION = (
+    " The arena's constants and several of the GA's are a reconstruction, so a verdict on a paper "
+    "says whether its claim holds here, not whether it held in the authors' simulator."
+)
 _VERDICTS = (AGREES, DISAGREES, INCONCLUSIVE)
 
 
-def write_report(directory: files.StrPath) -> list[Path]:
-    directory = Path(directory)
+class Report(list[Path]):
+    """The report's files. A notebook shows the report itself."""
+
+    html = ""
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+
+def write_report(directory: files.StrPath) -> Report:
+    results = Results(directory)
     body: list[Block] = []
     overview = []
-    sheets: dict[str, list[dict[str, Any]]] = {"report": [], "runs": [], "claims": []}
-    for number, (title, folder) in enumerate(_folders(directory), 1):
-        try:
-            found = tables(folder)
-            tested = claims(folder.name, found)
-            stem = f"{number}-{re.sub(r'[^A-Za-z0-9]+', '-', folder.name)[:50]}"
-            body += [Heading(2, title), *_suite(folder, found, tested, stem)]
+    summaries = []
+    claims = []
+    for title, folder, found in results.suites:
+        with whole(folder):
+            tested = findings([c for c in stated(folder) if isinstance(c, Claim)], found)
+            body += [Heading(2, title), *_suite(title, folder, found, tested)]
             for group in (group for table in found.values() for group in table.values()):
                 labels = {"suite": title, "setting": group.setting, "name": group.name}
-                sheets["report"].append(labels | _summary_record(group))
-                sheets["runs"] += [labels | _scalars(result) for result in group.results]
-        except (AttributeError, KeyError, TypeError) as error:
-            raise ValueError(
-                f"a run in {folder.path} is not whole ({error!r}): remove it"
-            ) from error
-        sheets["claims"] += [{"suite": title, **claim._asdict()} for claim in tested]
+                summaries.append(labels | _summary_record(group))
+        claims += [{"suite": title, **finding._asdict()} for finding in tested]
         if tested:
             short = any(len(row.runs) < row.planned for row in folder.rows.values())
             counts = (str(sum(c.verdict == verdict for c in tested)) for verdict in _VERDICTS)
             overview.append([f"{title} (incomplete)" if short else title, *counts])
 
-    blocks: list[Block] = [READING]
+    blocks: list[Block] = [READING, *([CURVES] if results.curves else [])]
     if overview:
-        header = ["published claims", "agree", "disagree", "are inconclusive"]
-        blocks += [Table(header, overview), RULES]
-    blocks += body
+        header = ["claims", "agree", "disagree", "are inconclusive"]
+        ours = any(folder.name in SUITES for _, folder, _ in results.suites)
+        blocks += [Table(header, overview), RULES + (RECONSTRUCTION if ours else "")]
+    sheets = {"report": summaries, "runs": results.runs, "claims": claims, "curves": results.curves}
+    return _write(Path(directory), blocks + body, sheets)
+
+
+def _write(directory: Path, blocks: list[Block], sheets: dict[str, list[dict[str, Any]]]) -> Report:
+    """What the last report wrote, and this one does not, is removed."""
+    last = directory / "report.md"
+    old = []
+    if last.is_file():
+        old = re.findall(r"^!\[.*\]\((figures/[\w-]+\.svg)\)$", last.read_text("utf-8"), re.M)
+        old += [f"{name}.csv" for name in sheets]
     contents: dict[str, str | bytes] = {
         "report.html": pages.to_html(TITLE, blocks),
         "report.md": pages.to_markdown(TITLE, blocks),
@@ -70,58 +98,58 @@ def write_report(directory: files.StrPath) -> list[Path]:
     for name, content in {**figures, **contents}.items():
         (directory / name).parent.mkdir(exist_ok=True)
         files.write_atomically(directory / name, content)
-    return [directory / name for name in contents]
+    for name in set(old) - {*figures, *contents}:
+        (directory / name).unlink(missing_ok=True)
+    report = Report(directory / name for name in contents)
+    report.html = pages.to_inline_html(TITLE, blocks)
+    return report
 
 
-def _folders(directory: Path) -> list[tuple[str, Folder]]:
-    """With their titles. Two folders of one suite stay apart, as their settings may differ."""
-    paths = {
-        file.parent
-        for depth in ("", "*/", "*/*/")
-        for kind in ("run", "failed")
-        for file in directory.glob(f"{depth}*.{kind}.json")
-    }
-    if not paths:
-        raise ValueError(
-            f"there are no results in {directory}: give the folder that bench wrote to"
-        )
-    order = {name: place for place, name in enumerate(SUITES)}
-    folders = sorted(map(Folder, sorted(paths)), key=lambda f: order.get(f.name, len(order)))
-    return [
-        (f.name if f.path == directory else f.path.relative_to(directory).as_posix(), f)
-        for f in folders
-    ]
-
-
-def _suite(folder: Folder, found: Tables, tested: list[Claim], stem: str) -> Iterator[Block]:
+def _suite(title: str, folder: Folder, found: Tables, tested: list[Finding]) -> Iterator[Block]:
     yield from sections.status(folder)
-    if folder.name.startswith("sensitivity"):
-        yield from sections.gas_effects(found)
+    groups = [g for table in found.values() for g in table.values() if g.settings]
+    if old := [g for g in groups if g.method not in NOT_EVOLVED and len(g.curves) < len(g)]:
+        which = ", ".join(dict.fromkeys(group.name for group in old))
+        which = f" ({which})" if any(len(g.curves) == len(g) for g in groups) else ""
+        yield f"Rows with runs that were made before learning curves were kept have none{which}."
+    statements = stated(folder)
+    for statement in statements:
+        if isinstance(statement, Contrast):
+            yield from sections.contrast(statement, found)
+    # The digest keeps apart titles that differ only in case or in punctuation.
+    stem = f"{re.sub(r'[^A-Za-z0-9]+', '-', title)[:50]}-{zlib.crc32(title.encode()):08x}"
     for number, (setting, table) in enumerate(found.items(), 1):
         yield Heading(3, setting)
-        for group in table.values():
-            if group.method == "feed":
-                yield from sections.feed(group)
-        evolved = [group for group in table.values() if group.evolved]
-        baselines = [g for g in table.values() if not g.evolved and g.method != "feed"]
-        if evolved or baselines:
-            yield sections.summary(evolved + baselines)
-        yield from sections.settings(list(table.values()))
-        if evolved and evolved[0].has_success and max(map(len, evolved)) >= 5:
-            caption = f"{setting}: the cap is {evolved[0].cap:,} {evolved[0].unit}."
-            caption += " Compare the paper's Figure 4." if folder.name == "gasnets" else ""
-            yield Figure(f"figures/{stem}-{number}.svg", caption, box_plots(evolved))
-        if len(evolved) > 1:
-            yield sections.differences(evolved)
-    if folder.name == "gasnets":
-        yield from sections.paper_tables(found.get("gantry", {}))
+        yield from _table(setting, list(table.values()), f"figures/{stem}-{number}")
+    for statement in statements:
+        if isinstance(statement, Matrix):
+            yield from sections.matrix(statement, found)
     if tested:
-        yield Heading(3, "Published claims")
+        yield Heading(3, "Claims")
         yield Table(["claim", "source", "here", "verdict"], tested)
 
 
-def _scalars(result: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in result.items() if not isinstance(value, list | dict)}
+def _table(setting: str, groups: list[Group], stem: str) -> Iterator[Block]:
+    for group in groups:
+        if group.method == "feed":
+            yield from sections.feed(group)
+    evolved = [group for group in groups if group.evolved]
+    others = [group for group in groups if group.method in NOT_EVOLVED]
+    if evolved or others:
+        yield sections.summary(evolved + others)
+    yield from sections.settings(groups)
+    if evolved and evolved[0].has_success and max(map(len, evolved)) >= 5:
+        caption = f"{setting}: the cap is {evolved[0].cap:,} {evolved[0].unit}."
+        yield Figure(f"{stem}.svg", caption, box_plots(evolved), "Box plots")
+    # The runs that have a curve need not be a fair sample of a row in which some have none.
+    if drawn := [group for group in groups if len(group.curves) == len(group)]:
+        trials = drawn[0].curves[0]["trials"]
+        where = f"{trials:,} unseen trials" if trials > 1 else "one trial"
+        caption = f"{setting}: the best genome so far, on {where}."
+        svg = learning_curves(drawn, others)
+        yield Figure(f"{stem}-curves.svg", caption, svg, "Learning curves")
+    if len(compared := evolved + [group for group in others if group.method == "train"]) > 1:
+        yield sections.differences(compared)
 
 
 def _summary_record(group: Group) -> dict[str, Any]:

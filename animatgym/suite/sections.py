@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import textwrap
 from collections.abc import Collection, Iterator, Sequence
@@ -11,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from animatgym.suite import statistics
-from animatgym.suite.claims import PAPER_TABLES, seeks_feed
+from animatgym.suite.claim import MEASURES, TIME, Contrast, Matrix
+from animatgym.suite.condition import NOT_EVOLVED
+from animatgym.suite.findings import seeks_feed
 from animatgym.suite.folder import Folder
-from animatgym.suite.groups import MEASURES, Group, Tables, chance_text, p_text
+from animatgym.suite.groups import Group, Tables, chance_text, p_text
 from animatgym.suite.pages import Block, Heading, Table
 from animatgym.suite.statistics import ALPHA
-from animatgym.suite.study import BASELINES
 
 
 def status(folder: Folder) -> Iterator[Block]:
@@ -30,6 +30,11 @@ def status(folder: Folder) -> Iterator[Block]:
     state = f"All {done} runs" if done == planned else f"INCOMPLETE: {done} of {planned} runs"
     made = f" Made with {'; and with '.join(sorted(versions))}." if runs else ""
     yield f"{folder.description} {state}, in {minutes:.1f} core-minutes.{made}"
+    for setting in sorted(folder.unsettled()):
+        yield (
+            f"The table {setting} is left out while its cap is being changed, since the runs that "
+            "were kept are not a fair sample. Run bench to the end, with the new cap or the old."
+        )
     failures = [
         [row.setting, row.name, str(seed), run["error"]]
         for row in rows
@@ -41,19 +46,20 @@ def status(folder: Folder) -> Iterator[Block]:
 
 
 def summary(groups: Sequence[Group]) -> Table:
-    """A row for each evolved group and each baseline."""
+    """A row for each evolved group, finished policy and baseline."""
     unit, rows = groups[0].unit, []
     for group in groups:
         success = group.column("unseen_success")
+        kinds = {"policy": "finished policy", "train": f"{len(group)} trained"}
         row = {
             "": group.name,
-            "succeeded": "baseline",
+            "succeeded": kinds.get(group.method, "baseline"),
             f"median {unit} (95% interval)": "",
             "unseen success, all runs": f"{success.mean():.1%}",
             "unseen success, successful runs": "",
             "unseen return": f"{round(group.column('unseen_return').mean(), 3) + 0:.3f}",
         }
-        if group.method not in BASELINES:
+        if group.evolved:
             row["succeeded"] = f"{group.solved.sum()} of {len(group)}"
             row[f"median {unit} (95% interval)"] = group.median_text()
             if group.solved.any():
@@ -64,8 +70,10 @@ def summary(groups: Sequence[Group]) -> Table:
             else:
                 before = group.column("unseen_success_before").mean()
                 row["unseen success before evolving again"] = f"{before:.1%}"
+        elif group.method == "train":
+            row["median CPU seconds"] = f"{np.median(group.column('seconds')):.2f}"
         rows.append(row)
-    header = list(rows[0])  # the evolved groups come first, and have more columns
+    header = list(dict.fromkeys(name for row in rows for name in row))
     if not groups[0].has_success:
         header = [name for name in header if "succe" not in name and "interval" not in name]
     return Table(header, [[row.get(name, "") for name in header] for row in rows])
@@ -73,11 +81,13 @@ def summary(groups: Sequence[Group]) -> Table:
 
 def settings(groups: Sequence[Group]) -> Iterator[Block]:
     """What a table's runs were: the task, what all rows share, and what sets each apart."""
-    evolved = [g for g in groups if g.method not in BASELINES and "controller" in g.settings]
+    evolved = [g for g in groups if g.method not in NOT_EVOLVED and "controller" in g.settings]
     rules = {group.method == "paper-grid" for group in groups if group.evolved}
     if True in rules:
         who = "Success is" if rules == {True} else "In rows by paper-grid, success is"
         yield f"{who} by the paper's lenient rule, so read the unseen success beside it."
+    if outside := [group.name for group in groups if group.method in ("policy", "train")]:
+        yield f"No cap and no verdict applied to the making of {', '.join(outside)}."
     if not evolved:
         return
     first = evolved[0].settings
@@ -92,6 +102,8 @@ def settings(groups: Sequence[Group]) -> Iterator[Block]:
                 f"The first generation of {group.name} took up to {most:,.0f} evaluations, which "
                 "is over the cap. So its unseen scores are not to be compared with the others."
             )
+        if ended := sum("ended" in result for result in group.results):
+            yield f"{group.name} stopped by itself, unsolved and before the cap, in {ended} runs."
     if any(group.method == "default" and group.settings.get("begun") == 1 for group in evolved):
         yield "Some runs are from version 0.1, which decided success on validation trials alone."
     task = {
@@ -123,11 +135,17 @@ def _listed(settings: dict[str, Any]) -> str:
     return ", ".join(textwrap.shorten(item, 120) for item in items)
 
 
+def _measures(group: Group) -> list[str]:
+    return list(MEASURES) if group.has_success else ["unseen return"]
+
+
 def differences(groups: Sequence[Group]) -> Table:
     """On each measure: the Kruskal-Wallis test, and the pairs that differ."""
     rows = []
-    for measure in MEASURES if groups[0].has_success else ["unseen return"]:
-        costs = {group.name: group.cost(measure) for group in groups}
+    for measure in _measures(groups[0]):
+        costs = {g.name: g.cost(measure) for g in groups if g.evolved or measure != TIME}
+        if len(costs) < 2:
+            continue
         _, p = statistics.kruskal_wallis(list(costs.values()))
         beaten: dict[str, list[str]] = {}
         for (a, b), corrected in statistics.pairwise(costs).items():
@@ -138,18 +156,19 @@ def differences(groups: Sequence[Group]) -> Table:
     return Table(["measure", "Kruskal-Wallis p", "pairs that differ (corrected p < 0.05)"], rows)
 
 
-def paper_tables(table: dict[str, Group]) -> Iterator[Block]:
-    for title, (names, pairs) in PAPER_TABLES.items():
-        if all(name in table for name in names):
-            yield Heading(3, f"The paper's {title}, from these runs")
-            yield (
-                "Y marks a difference in generations to success, with its p corrected for "
-                f"{math.comb(len(names), 2)} pairs. A cell that is not as published says so."
-            )
-            yield _matrix([table[name] for name in names], pairs)
+def matrix(published: Matrix, tables: Tables) -> Iterator[Block]:
+    table = tables.get(published.setting, {})
+    if all(name in table for name in published.rows):
+        groups = [table[name] for name in published.rows]
+        yield Heading(3, f"The paper's {published.title}, from these runs")
+        yield (
+            f"Y marks a difference in {groups[0].unit} to success, with its p corrected for "
+            f"{math.comb(len(groups), 2)} pairs. A cell that is not as published says so."
+        )
+        yield _matrix(groups, published.sooner)
 
 
-def _matrix(groups: Sequence[Group], published: Collection[tuple[str, str]]) -> Table:
+def _matrix(groups: Sequence[Group], published: Collection[Sequence[str]]) -> Table:
     times = {group.name: group.times for group in groups}
     corrected = statistics.pairwise(times)
 
@@ -167,29 +186,28 @@ def _matrix(groups: Sequence[Group], published: Collection[tuple[str, str]]) -> 
     return Table(["differ?", *times], [[a, *(cell(a, b) for b in times)] for a in times])
 
 
-def gas_effects(tables: Tables) -> Iterator[Block]:
-    """gnet against nchem and against AddMod, in every setting and on every measure."""
-    for other in ("nchem", "AddMod"):
-        pairs = {s: (t["gnet"], t[other]) for s, t in tables.items() if {"gnet", other} <= set(t)}
-        if not pairs:
-            continue
-        family, rows, found = len(pairs) * len(MEASURES), {s: [s] for s in pairs}, []
-        for (setting, pair), measure in itertools.product(pairs.items(), MEASURES):
-            a, b = (group.cost(measure) for group in pair)
-            chance = statistics.chance_lower(a, b)
-            p = statistics.dunn_sidak(statistics.rank_sum(a, b), family)
-            rows[setting].append(f"{chance_text(chance)}, p {p_text(p)}")
-            if p < ALPHA:
-                found.append(
-                    f"{'better' if chance.value > 0.5 else 'worse'} {measure} at {setting}"
-                )
-        yield Heading(3, f"gnet against {other}")
-        yield (
-            f"Each cell is the chance that a gnet run beats a run of {other}, with its 95% "
-            f"interval, and the p corrected for all {family} cells. "
-            + (f"gnet has {'; '.join(found)}." if found else "No cell shows a difference.")
-        )
-        yield Table(["setting", *MEASURES], list(rows.values()))
+def contrast(stated: Contrast, tables: Tables) -> Iterator[Block]:
+    one, other = stated.rows
+    pairs = {s: (t[one], t[other]) for s, t in tables.items() if {one, other} <= set(t)}
+    if not pairs:
+        return
+    cells = [(setting, measure) for setting in pairs for measure in _measures(pairs[setting][0])]
+    rows = {setting: dict.fromkeys(MEASURES, "") for setting in pairs}
+    found = []
+    for setting, measure in cells:
+        a, b = (group.cost(measure) for group in pairs[setting])
+        chance = statistics.chance_lower(a, b)
+        p = statistics.dunn_sidak(statistics.rank_sum(a, b), len(cells))
+        rows[setting][measure] = f"{chance_text(chance)}, p {p_text(p)}"
+        if p < ALPHA:
+            found.append(f"{'better' if chance.value > 0.5 else 'worse'} {measure} at {setting}")
+    yield Heading(3, f"{one} against {other}")
+    yield (
+        f"Each cell is the chance that a run of {one} beats a run of {other}, with its 95% "
+        f"interval, and the p corrected for all {len(cells)} cells. "
+        + (f"{one} has {'; '.join(found)}." if found else "No cell shows a difference.")
+    )
+    yield Table(["setting", *MEASURES], [[s, *row.values()] for s, row in rows.items()])
 
 
 def feed(group: Group) -> Iterator[Block]:

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import ast
 import contextlib
 import functools
 import inspect
 import platform
-import textwrap
+import re
 import zlib
 from importlib import metadata
 from typing import Any
 
+from animatgym import files
+from animatgym.episodes.players import as_policy
 from animatgym.evolve import description
 from animatgym.evolve.behaviour import distinct_episodes
-from animatgym.evolve.choice import default_method
 from animatgym.evolve.named import get_task
-from animatgym.suite.study import BASELINES, Condition
+from animatgym.suite.checksums import checksum, code_of
+from animatgym.suite.condition import GRIDS, NOT_EVOLVED, Condition
 
 
 def describe(condition: Condition) -> dict[str, Any]:
@@ -25,16 +26,19 @@ def describe(condition: Condition) -> dict[str, Any]:
     settings: dict[str, Any] = {
         "task": description.of_task(task),
         "unseen": condition.unseen,
-        "method": condition.method,
+        "method": condition.kind,
     }
     seeds = task.unseen_seeds(condition.unseen)
     if not task.deterministic and (distinct := distinct_episodes(task.source, seeds)):
         settings["distinct_episodes"] = distinct
-    if condition.method not in BASELINES:
+    if condition.kind not in NOT_EVOLVED:
         encoding = condition.make_encoding()
         settings |= {"evaluations": condition.evaluations, **description.of_encoding(encoding)}
-        if condition.method in ("default", "feed"):
-            settings |= default_method(task, encoding, workers=1).describe()
+        if condition.kind not in GRIDS or condition.method_options:
+            settings |= condition.make_method(encoding, 0).describe()
+        if condition.kind == "own":  # which need not report all of its options
+            given = {name: x for name, x in condition.method_options.items() if files.is_data(x)}
+            settings["method_options"] = given | settings["method_options"]
     if condition.again:
         again = {label: get_task(other) for label, other in condition.again.items()}
         settings["again"] = {label: description.of_task(other) for label, other in again.items()}
@@ -42,21 +46,12 @@ def describe(condition: Condition) -> dict[str, Any]:
     return description.as_data(settings)
 
 
-def from_version_1(settings: dict[str, Any]) -> dict[str, Any]:
-    """Its grid GA always had the paper's rule, and its checksums counted comments too."""
-    method = "paper-grid" if settings.get("method") == "grid" else settings.get("method")
-    kept = {{"sources": "texts"}.get(name, name): value for name, value in settings.items()}
-    if "has_success" in (task := dict(kept.get("task", {}))):  # which overlooked `is_success`
-        task["shows_success"] = task.pop("has_success")
-        kept["task"] = task
-    return kept | {"method": method, "version": 1}
-
-
 def difference(old: dict[str, Any], new: dict[str, Any]) -> str | None:
     """Where two settings first differ, in words. Format version 1 recorded less."""
     if old.get("version") != new.get("version"):
         old, new = _recorded_by_both(old, new), _recorded_by_both(new, old)
-    return description.difference(old, new)
+    changed = description.difference(old, new)
+    return changed and re.sub(r"^sources (.*?) is .*", r"its \1 has changed", changed)
 
 
 #: Of a task, in format version 1, which left out those that were None.
@@ -83,7 +78,7 @@ def sources(condition: Condition, *, as_text: bool = False) -> dict[str, str]:
         "make": task.env,
         "fitness": task.fitness,
     }
-    if condition.method not in BASELINES:
+    if condition.kind not in NOT_EVOLVED:
         encoding = condition.make_encoding()
         parts |= {"encoding": type(encoding), "controller": getattr(encoding, "controller", None)}
     sums = {}
@@ -91,18 +86,23 @@ def sources(condition: Condition, *, as_text: bool = False) -> dict[str, str]:
         package = str(getattr(part, "__module__", "")).partition(".")[0]
         if callable(part) and package not in ("animatgym", "gymnasium"):
             with contextlib.suppress(OSError, TypeError):  # typed at a prompt: there is no source
-                text = inspect.getsource(part) if as_text else _code(part)
+                text = inspect.getsource(part) if as_text else code_of(part)
                 sums[name] = f"{zlib.crc32(text.encode()):08x}"
-    return sums
+    return sums | ({} if as_text else _of_method(condition))
 
 
-def _code(part: Any) -> str:
-    """Its source, less comments and layout."""
-    text = textwrap.dedent(inspect.getsource(getattr(part, "py_func", part)))
-    try:
-        return ast.unparse(ast.parse(text))
-    except SyntaxError:  # a lambda, on a line that is only a part of a statement
-        return text
+def _of_method(condition: Condition) -> dict[str, str]:
+    if condition.policy is not None:
+        as_policy(condition.policy).reset()  # what it remembers is no part of it
+    options = {name: x for name, x in condition.method_options.items() if not files.is_data(x)}
+    options.pop("start", None)  # which the method describes
+    parts = {
+        "method": condition.method if condition.kind == "own" else None,
+        "method's option": dict(sorted(options.items())) or None,
+        "policy": condition.policy,
+        "training": condition.train,
+    }
+    return {name: checksum(part) for name, part in parts.items() if part is not None}
 
 
 @functools.cache

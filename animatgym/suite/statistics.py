@@ -11,8 +11,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # which loads `stats` on first use, so that a worker never does
 from numpy.typing import ArrayLike
-from scipy import stats
 
 ALPHA = 0.05
 #: Up to these sizes of the smallest group, a test counts arrangements of the ranks.
@@ -30,14 +30,14 @@ class Interval(NamedTuple):
 def median(values: ArrayLike) -> Interval:
     """With the distribution-free interval between two order statistics, which needs six values."""
     ordered = np.sort(np.asarray(values, float))
-    outside = int(stats.binom.ppf(ALPHA / 2, len(ordered), 0.5))
+    outside = int(scipy.stats.binom.ppf(ALPHA / 2, len(ordered), 0.5))
     padded = [-math.inf, *ordered, math.inf]
     return Interval(float(np.median(ordered)), float(padded[outside]), float(padded[-1 - outside]))
 
 
 def proportion(successes: int, n: int) -> Interval:
     """With the Clopper-Pearson interval."""
-    return Interval(successes / n, *stats.binomtest(successes, n).proportion_ci(1 - ALPHA))
+    return Interval(successes / n, *scipy.stats.binomtest(successes, n).proportion_ci(1 - ALPHA))
 
 
 def _ranks(groups: Sequence[ArrayLike]) -> list[np.ndarray] | None:
@@ -53,7 +53,7 @@ def kruskal_wallis(groups: Sequence[ArrayLike]) -> tuple[float, float]:
     ranks = _ranks(groups)
     if not ranks:
         return 0.0, 1.0
-    h, p = stats.kruskal(*ranks)
+    h, p = scipy.stats.kruskal(*ranks)
     if min(map(len, ranks)) <= SMALL_FOR_KRUSKAL_WALLIS:
         p = _permuted_kruskal_wallis(ranks)
     return float(h), float(p)
@@ -62,7 +62,7 @@ def kruskal_wallis(groups: Sequence[ArrayLike]) -> tuple[float, float]:
 def _permuted_kruskal_wallis(groups: list[np.ndarray]) -> float:
     """By 9,999 seeded shuffles of the ranks."""
     sizes = np.array([len(group) for group in groups])
-    ranks = stats.rankdata(np.concatenate(groups))
+    ranks = scipy.stats.rankdata(np.concatenate(groups))
     orders = np.random.default_rng(0).permuted(np.tile(ranks, (10_000, 1)), axis=1)
     orders[0] = ranks
     sums = np.add.reduceat(orders, sizes.cumsum() - sizes, axis=1)
@@ -77,13 +77,13 @@ def rank_sum(a: ArrayLike, b: ArrayLike) -> float:
         return 1.0
     if min(map(len, ranks)) <= SMALL_FOR_RANK_SUM:
         return _exact_rank_sum(*sorted(ranks, key=len))
-    return float(stats.mannwhitneyu(*ranks).pvalue)
+    return float(scipy.stats.mannwhitneyu(*ranks).pvalue)
 
 
 def _exact_rank_sum(few: np.ndarray, many: np.ndarray) -> float:
     """scipy's exact test ignores ties, and its normal one gives three successes against three
     capped runs a p that no arrangement of six runs has."""
-    ranks = (2 * stats.rankdata([*few, *many])).astype(int)  # doubled, a tied rank is whole
+    ranks = (2 * scipy.stats.rankdata([*few, *many])).astype(int)  # doubled, a tied rank is whole
     # ways[k, total] counts the sets of k ranks that have this total.
     ways = np.zeros((len(few) + 1, len(few) * ranks.max() + 1))
     ways[0, 0] = 1
@@ -129,5 +129,5 @@ def chance_lower(a: ArrayLike, b: ArrayLike) -> Interval:
 
 def _wilson_low(share: float, n: int) -> float:
     """The lesser p for which (share - p)^2 = z^2 p (1 - p) / n."""
-    k = float(stats.norm.isf(ALPHA / 2)) ** 2 / n
+    k = float(scipy.stats.norm.isf(ALPHA / 2)) ** 2 / n
     return share**2 / (share + k / 2 + math.sqrt(k * share * (1 - share) + k**2 / 4))

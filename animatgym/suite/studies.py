@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,12 @@ from animatgym.evolve.description import env_options
 from animatgym.evolve.grid import CAP, CELLS
 from animatgym.evolve.named import TASKS
 from animatgym.evolve.tasks import Task
+from animatgym.suite import papers
+from animatgym.suite.claim import Contrast, Statement
+from animatgym.suite.condition import Condition
 from animatgym.suite.folder import Folder
 from animatgym.suite.settings import describe
-from animatgym.suite.study import Condition, Study
+from animatgym.suite.study import Study
 
 #: What each built-in suite runs, by name. `_suite` fills it.
 SUITES: dict[str, str] = {}
@@ -28,12 +31,13 @@ _OTHERS = {"CTRNN": "ctrnn", "CiTRuS": "citrus", "VariableCiTRuS": "variable-cit
 _FIVE = ("gnet", "nchem", *_OTHERS)
 
 CONFIRMED_SETTINGS = 2
+_GAS = Contrast(["gnet", "nchem"]), Contrast(["gnet", "AddMod"])
 
 
 Conditions = Callable[[Path], list[Condition]]
 
 
-def _suite(name: str, description: str, **fields: int) -> Callable[[Conditions], Conditions]:
+def _suite(name: str, description: str, **fields: Any) -> Callable[[Conditions], Conditions]:
     """Makes a built-in suite of a function that lists its conditions, given the results' folder."""
 
     def register(conditions: Conditions) -> Conditions:
@@ -51,15 +55,35 @@ def get_study(name: str, out: files.StrPath = ".") -> Study:
         name: one of `SUITES`; or `module:Name`, for a Study or a function that returns one.
         out: where results go. `sensitivity-confirm` depends on those of `sensitivity` there.
     """
-    if ":" not in name:
-        return _makers[checks.one_of("suite", name, SUITES)](Path(out))
-    found = plugins.find(name)
-    study = found() if inspect.isfunction(found) else found
-    if not isinstance(study, Study):
-        raise ValueError(
-            f"{name} must be a Study, or a function that returns one, not {study!r:.80}"
-        )
+    study, *others = get_studies(name, out)
+    if others:
+        raise ValueError(f"{name} is a list of studies: give that name to `bench`")
     return study
+
+
+def get_studies(name: str, out: files.StrPath = ".") -> list[Study]:
+    """As `get_study`, but `module:Name` may also be a list of studies."""
+    if ":" not in name:
+        return [_makers[checks.one_of("suite", name, SUITES)](Path(out))]
+    found = plugins.find(name)
+    return listed(found() if inspect.isfunction(found) else found, name)
+
+
+def listed(given: object, name: str) -> list[Study]:
+    studies = list(given) if isinstance(given, Sequence) else [given]
+    if not (studies and all(isinstance(study, Study) for study in studies)):
+        raise ValueError(
+            f"{name} must be a Study, a list of them, or a function that returns either, "
+            f"not {given!r:.80}"
+        )
+    return studies
+
+
+def stated(folder: Folder) -> Sequence[Statement]:
+    """A folder's claims. In format versions 1 and 2, they followed from a built-in suite's name."""
+    if folder.claims is not None or folder.name not in SUITES:
+        return folder.claims or ()
+    return _GAS[:1] if folder.name == "sensitivity-confirm" else get_study(folder.name).claims
 
 
 def _varied(task: str, **options: object) -> Task:
@@ -96,6 +120,7 @@ def _baselines(task: Task | str, setting: str = "") -> list[Condition]:
     "The thirteen GasNet variants on the gantry, by the paper's GA.",
     runs=40,
     first_seed=2000,
+    claims=list(papers.gasnets()),
 )
 def _gasnets(out: Path) -> list[Condition]:
     return [*_paper_rows(VARIANTS, "gantry", evaluations=CAP * CELLS), *_baselines("gantry")]
@@ -106,6 +131,7 @@ def _gasnets(out: Path) -> list[Condition]:
     "Evolved gnet and nchem networks, evolved again at other time scales.",
     runs=20,
     first_seed=3000,
+    claims=list(papers.timescales()),
 )
 def _timescales(out: Path) -> list[Condition]:
     speeds = {"double speed": _gantry_at(2), "quarter speed": _gantry_at(1 / 4)}
@@ -123,6 +149,7 @@ def _timescales(out: Path) -> list[Condition]:
     "The four patterns, for four GasNet variants, the CTRNN and CiTRuS.",
     runs=20,
     first_seed=4000,
+    claims=list(papers.patterns(PATTERNS)),
 )
 def _patterns(out: Path) -> list[Condition]:
     names = ("gnet", "nchem", "AddMod", "nonspatial", "CTRNN", "CiTRuS")
@@ -151,6 +178,7 @@ def _memory(out: Path) -> list[Condition]:
     "gnet, nchem and AddMod at other speeds, mutation widths and levels of noise.",
     runs=10,
     first_seed=6000,
+    claims=_GAS,
 )
 def _sensitivity(out: Path) -> list[Condition]:
     """One factor at a time. At each of the three levels of noise, a wall can outshine a shape."""
@@ -182,6 +210,7 @@ def _sensitivity(out: Path) -> list[Condition]:
     "The two settings of sensitivity that most favour gas, on fresh seeds.",
     runs=20,
     first_seed=1_000_000,
+    claims=_GAS[:1],
 )
 def _confirm(out: Path) -> list[Condition]:
     """The settings where gnet most often has a higher unseen return than nchem, over all pairs of
@@ -235,7 +264,13 @@ def _retina(out: Path) -> list[Condition]:
     return [*rows, *_baselines("gantry-retina")]
 
 
-@_suite("bib", "Brain in a Box on the feed plane, by NEAT.", runs=10, first_seed=0)
+@_suite(
+    "bib",
+    "Brain in a Box on the feed plane, by NEAT.",
+    runs=10,
+    first_seed=0,
+    claims=list(papers.bib()),
+)
 def _bib(out: Path) -> list[Condition]:
     return [Condition("BIB", "feed", method="feed", evaluations=50 * CELLS, unseen=200)]
 

@@ -1,96 +1,64 @@
-"""What a suite is made of: conditions, each run once for each seed."""
+"""A study: conditions, each run once for each seed, and claims about them."""
 
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from animatgym import checks
 from animatgym.controllers.base import Encoding
 from animatgym.controllers.gasnet import Variant
 from animatgym.evolve.description import of_encoding, of_task
-from animatgym.evolve.grid import CAP, CELLS
 from animatgym.evolve.named import get_task
-from animatgym.evolve.tasks import MAX_TRIALS, Task
-from animatgym.fixed import Frozen
-
-MAX_RUNS = 100_000
-BASELINES = ("random", "constant")
-GRIDS = ("grid", "paper-grid")
-PROTOCOLS = ("grid", "paper-grid", "default", "feed", *BASELINES)
+from animatgym.suite.claim import PAIRED, TIME, Claim, Contrast, Statement, again_setting
+from animatgym.suite.condition import BASELINES, MAX_RUNS, NOT_EVOLVED, Condition
 
 
-def _check_label(what: str, label: object) -> None:
-    if not (isinstance(label, str) and 0 < len(label) <= 200 and label.isprintable()):
-        raise ValueError(f"{what} must be one line of 1 to 200 characters, not {label!r:.50}")
+class _Placed(tuple):
+    """Claims that have been checked, and so may outlive their rows in a copy of the study."""
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Condition:
-    """One row of a report: a controller, evolved for a task by a method.
+def _placed(claims: Sequence[Statement], conditions: Sequence[Condition]) -> _Placed:
+    """With each one's table and number of comparisons written out."""
+    if not all(isinstance(claim, Statement) for claim in claims):
+        raise ValueError("claims must be a list of Claims, Matrices and Contrasts")
+    tables: dict[str, dict[str, str]] = {}
+    for condition in conditions:
+        later = [again_setting(condition.setting, label) for label in condition.again]
+        for setting in (condition.setting, *later):
+            tables.setdefault(setting, {})[condition.name] = condition.kind
+    pairs = sum(isinstance(claim, Claim) and claim.kind in PAIRED for claim in claims)
+    placed = []
+    for claim in claims:
+        if setting := getattr(claim, "setting", ""):
+            checks.exactly("setting", setting, tables)
+        possible = [setting] if setting else list(tables)
+        for name in claim.rows:
+            checks.exactly("row", name, dict.fromkeys(n for s in possible for n in tables[s]))
+        found = [setting for setting in possible if set(claim.rows) <= set(tables[setting])]
+        if not found or (len(found) > 1 and not isinstance(claim, Contrast)):
+            raise ValueError(
+                f"{len(found)} tables have the rows {', '.join(claim.rows)}: a claim is about "
+                f"one, so give its setting from {', '.join(tables)}"
+            )
+        for setting, name in itertools.product(found, claim.rows):
+            _check_measured(claim, name, tables[setting][name])
+        if not isinstance(claim, Contrast):
+            claim = dataclasses.replace(claim, setting=found[0])
+        if isinstance(claim, Claim) and claim.kind in PAIRED:
+            claim = dataclasses.replace(claim, comparisons=claim.comparisons or pairs)
+        placed.append(claim)
+    return _Placed(placed)
 
-    Args:
-        name: what the report calls the row.
-        task: a `Task`, a task's name or a Gymnasium id.
-        encoding: a controller's name, or an Encoding class. By default, the task's own.
-        options: keywords for the encoding.
-        setting: what the report calls the table; by default, the task's name. Its rows are
-            compared.
-        method: "grid" is the grid GA, "paper-grid" the same with the paper's lenient rule for
-            success, and "default" the default method. The baselines "random" and "constant" evolve
-            nothing, and "feed" is the experiment of Brain in a Box.
-        evaluations: a run stops at success, or after this many. The grid GA makes 100 in a
-            generation.
-        again: tasks by label. After a success, the grid GA's last population is evolved again for
-            each.
-        again_evaluations: the budget for each of those.
-        unseen: the number of unseen trials that score the result.
-        runs: if not None, in place of the study's.
-    """
 
-    name: str
-    task: Task | str
-    encoding: str | Callable[..., Encoding] | None = None
-    _: dataclasses.KW_ONLY
-    options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    setting: str = ""
-    method: str = "grid"
-    evaluations: int = CAP * CELLS
-    again: Mapping[str, Task | str] = dataclasses.field(default_factory=dict)
-    again_evaluations: int = 1000 * CELLS
-    unseen: int = 1024
-    runs: int | None = None
-
-    def __post_init__(self) -> None:
-        task = get_task(self.task)
-        object.__setattr__(self, "setting", self.setting or task.name or "task")
-        _check_label("a condition's name", self.name)
-        for label in (self.setting, *self.again):
-            _check_label("a setting", label)
-        own = vars(self)
-        own["method"] = checks.one_of("method", self.method, PROTOCOLS)
-        for name in ("evaluations", "again_evaluations"):
-            own[name] = checks.whole(name, own[name], CELLS, 10**12)
-        own["unseen"] = checks.whole("unseen", self.unseen, 1, MAX_TRIALS)
-        if self.runs is not None:
-            own["runs"] = checks.whole("runs", self.runs, 1, MAX_RUNS)
-        own["options"], own["again"] = Frozen(self.options), Frozen(self.again)
-        if not (self.encoding is None or isinstance(self.encoding, str) or callable(self.encoding)):
-            raise ValueError("encoding must be a name or an Encoding class, with `options` apart")
-        if self.again and self.method not in GRIDS:
-            raise ValueError('only method="grid" or "paper-grid" can evolve a population again')
-        idle = ["again_evaluations"] if not self.again else []
-        idle += ["encoding", "options", "evaluations", "runs"] if self.method in BASELINES else []
-        for name in idle:
-            if own[name] != getattr(Condition, name, {}):
-                raise ValueError(
-                    f"{name} has no effect on the condition {self.name!r}: leave it out"
-                )
-
-    def make_encoding(self) -> Encoding:
-        return get_task(self.task).encoding(self.encoding, **self.options)
+def _check_measured(claim: Statement, name: str, kind: str) -> None:
+    if (getattr(claim, "kind", "") in ("seeks feed", "direct")) != (kind == "feed"):
+        raise ValueError(f'only the method "feed" has "seeks feed" and "direct": see {name!r}')
+    if kind in NOT_EVOLVED and getattr(claim, "measure", TIME) == TIME:
+        raise ValueError(f'{name!r} has no {TIME}: use a Claim with measure="unseen return"')
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -103,6 +71,7 @@ class Study:
         runs: the number of seeds for each condition.
         first_seed: the seed of each condition's first run.
         description: a sentence for the top of the report.
+        claims: each a `Claim`, a `Matrix` or a `Contrast`, which the report tests.
     """
 
     name: str
@@ -111,6 +80,7 @@ class Study:
     runs: int = 20
     first_seed: int = 0
     description: str = ""
+    claims: Sequence[Statement] = ()
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and re.fullmatch(r"\w[\w-]{0,99}", self.name)):
@@ -118,8 +88,8 @@ class Study:
         object.__setattr__(self, "conditions", tuple(self.conditions))
         if not self.conditions or not all(isinstance(c, Condition) for c in self.conditions):
             raise ValueError("a study needs a list of one or more Conditions")
-        given = (condition.options.get("variant") for condition in self.conditions)
-        names = [variant.name for variant in {x for x in given if isinstance(x, Variant)}]
+        variants = (condition.options.get("variant") for condition in self.conditions)
+        names = [variant.name for variant in {x for x in variants if isinstance(x, Variant)}]
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"two variants have the name {twice[0]!r}: give each its own")
         vars(self)["runs"] = checks.whole("runs", self.runs, 1, MAX_RUNS)
@@ -128,10 +98,14 @@ class Study:
         for setting, name in labels:
             if labels.count((setting, name)) > 1:
                 raise ValueError(f"two conditions of {setting!r} are called {name!r}: rename one")
+        if not isinstance(self.claims, _Placed):
+            given = [self.claims] if isinstance(self.claims, Statement) else list(self.claims)
+            vars(self)["claims"] = _placed(given, self.conditions)
 
     def count(self, condition: Condition, runs: int | None = None) -> int:
         """How many runs a condition gets, if the user asked for `runs`."""
-        return 1 if condition.method in BASELINES else runs or condition.runs or self.runs
+        once = condition.kind in (*BASELINES, "policy")
+        return 1 if once else runs or condition.runs or self.runs
 
     def for_controller(
         self, name: str, encoding: str | Callable[..., Encoding], **options: object
@@ -149,7 +123,7 @@ class Study:
         rows: dict[str, Condition | None] = {}
         seen: list[Any] = []
         for first in self.conditions:
-            if first.method in BASELINES or first.setting in rows:
+            if first.kind in NOT_EVOLVED or first.setting in rows:
                 continue
             method = "default" if first.method == "feed" else first.method
             row = dataclasses.replace(

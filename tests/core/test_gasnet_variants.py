@@ -24,6 +24,7 @@ from animatgym.evolve.description import of_own_code
 from animatgym.fused import fuse
 from animatgym.lanes import clip, kernel, lane_numbers, sqrt, tanh, where
 from animatgym.suite import Condition, Study
+from animatgym.suite.folder import Folder
 from animatgym.testing import check_variant
 
 FOLDER = Path(__file__).parents[2] / "examples"
@@ -271,7 +272,7 @@ assert bench(Study("own", rows, runs=1), ".", workers=1) == []
 def test_a_variant_in_a_script_runs_in_a_suites_worker(tmp_path):
     script = definitions(FILES[2]) + STUDY
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
-    first, second = (json.loads(path.read_text()) for path in tmp_path.glob("own/*.run.json"))
+    first, second = (row.runs[0] for row in Folder(tmp_path / "own").rows.values())
     assert first["result"] == second["result"] and first["controller_behaviour"]
 
 

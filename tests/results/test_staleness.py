@@ -4,7 +4,6 @@ import copy
 import dataclasses
 import importlib
 import itertools
-import json
 import os
 import pickle
 import subprocess
@@ -22,7 +21,7 @@ from animatgym import files, views
 from animatgym.controllers import BIB, ENCODINGS, MLP
 from animatgym.controllers.store import check_storable
 from animatgym.evolve import METHODS, GridGA, Racing
-from animatgym.suite import Condition, Study, bench
+from animatgym.suite import Condition, Results, Study, bench
 
 MINE = """
 import gymnasium as gym, numpy as np
@@ -115,8 +114,7 @@ def test_a_suites_workers_get_a_constant_that_was_set_at_run_time(mine, tmp_path
     module = mine()
     module.GOAL_PAY = 50.0
     assert bench(study(module), tmp_path, workers=1) == []
-    (path,) = tmp_path.glob("s/*.run.json")
-    assert json.loads(path.read_text())["result"]["unseen_return"] > 50
+    assert Results(tmp_path).runs[0]["unseen_return"] > 50
 
 
 @pytest.mark.parametrize("kind", [Racing, GridGA])

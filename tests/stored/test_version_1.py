@@ -83,6 +83,7 @@ def test_a_suite_reports_and_is_extended(tmp_path):
     }
     # The only episode of a pattern is now validated once, and no longer twice.
     third["racing"]["evaluations"] += 1
+    assert all(result.pop("steps") > 0 for result in third.values())
     assert third == EXPECTED["third runs"]
     assert "All 10 runs" in report(tmp_path)[1].read_text()
     other = Condition("grid", "pattern-7-5", evaluations=500, options={"nodes": 5})

@@ -1,5 +1,4 @@
 import csv
-import json
 import shutil
 from html.parser import HTMLParser
 from xml.etree import ElementTree
@@ -9,9 +8,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 from animatgym.suite import Condition, report
-from animatgym.suite.claims import MEDIANS, NINE, compare
+from animatgym.suite.findings import compare
 from animatgym.suite.folder import Folder
 from animatgym.suite.groups import Group
+from animatgym.suite.papers import MEDIANS, NINE
 from animatgym.suite.settings import describe
 
 CAP = 10_000
@@ -28,14 +28,14 @@ def outcome(time, **more):
 def made_up(path, times, setting="gantry", **settings):
     """A suite's folder with these times to success, or these results, by name."""
     folder = Folder(path)
-    folder.write_plan()
+    folder.save()
     for name, values in times.items():
         row = folder.admit(setting, name, {"method": "grid", "evaluations": 100 * CAP, **settings})
         row.planned = len(values)
         for seed, value in enumerate(values):
             result = value if isinstance(value, dict) else outcome(value)
-            folder.write_run(row, seed, {"result": result, "seconds": 1, "versions": {"a": "1"}})
-    folder.write_plan()
+            folder.add(row, seed, {"result": result, "seconds": 1, "versions": {"a": "1"}})
+    folder.save()
     return path
 
 
@@ -164,7 +164,7 @@ def test_names_stay_text_and_the_page_stands_alone(tmp_path):
             *names[3:],
         ]
     assert rows[0]["unseen_return"] == "-0.5"
-    assert len(list(tmp_path.rglob("*.run.json"))) == 6 * len(names)
+    assert len(rows) == 6 * len(names)
 
 
 def test_real_results_alone_or_beside_others_and_twice_alike(finished, tmp_path):
@@ -179,18 +179,20 @@ def test_real_results_alone_or_beside_others_and_twice_alike(finished, tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("spoil", "message"),
+    ("old", "new", "message"),
     [
-        (lambda run: json.dumps(run)[:40], "cut short.*move it away"),
-        (lambda run: json.dumps(run | {"version": 99}), "format version 99"),
-        (lambda run: json.dumps(run | {"seed": "0"}), "lacks 'seed'"),
-        (lambda run: json.dumps(run | {"result": {}}), "not whole"),
-        (lambda run: json.dumps(run | {"settings": {"method": "grid"}}), "different settings"),
+        ('"seed":0,', '"seed":0', "line 5 .* is not JSON"),
+        ('suite","version":3', 'suite","version":99', "format version 99"),
+        ("animatgym suite", "animatgym policy", "not an animatgym suite"),
+        ('"seed":0', '"seed":"0"', "line 5 .* lacks 'seed'"),
+        ('"key"', '"lost"', "line 3 .* is not whole"),
+        ('"solved"', '"lost"', "not whole"),
+        ('"rows"', '"claims":[{"type":"os.system"}],"rows"', "a claim .* is not valid"),
     ],
 )
-def test_a_spoilt_or_foreign_file_is_refused(spoil, message, tmp_path):
-    file = min(made_up(tmp_path, {"gnet": [1, 2]}).glob("*.run.json"))
-    file.write_text(spoil(json.loads(file.read_text())))
+def test_a_spoilt_or_foreign_file_is_refused(old, new, message, tmp_path):
+    file = made_up(tmp_path, {"gnet": [1, 2]}) / "runs.jsonl"
+    file.write_text(file.read_text().replace(old, new, 1))
     with pytest.raises(ValueError, match=message):
         report(tmp_path)
 

@@ -1,6 +1,5 @@
 import dataclasses
 import itertools
-import json
 import os
 import shutil
 import signal
@@ -33,14 +32,19 @@ def by_value(monkeypatch):
     monkeypatch.delitem(sys.modules, __name__, raising=False)
 
 
+def stored(out):
+    """Every finished run."""
+    rows = [row for path in out.glob("*/") for row in Folder(path).rows.values()]
+    return {(row.name, seed): run for row in rows for seed, run in row.runs.items()}
+
+
 def results(out):
-    """Every file's content, but for the time that it took."""
-    runs = {path.name: json.loads(path.read_text()) for path in out.glob("*/*.run.json")}
-    return {name: run | {"seconds": None} for name, run in runs.items()}
+    return {key: run | {"seconds": None} for key, run in stored(out).items()}
 
 
 def stamps(out):
-    return {path.name: path.stat().st_mtime_ns for path in out.glob("*/*.run.json")}
+    """The time that each run took, which would hardly be the same again."""
+    return {key: run["seconds"] for key, run in stored(out).items()}
 
 
 def until(condition):
@@ -63,21 +67,21 @@ def test_a_file_holds_the_settings_in_effect_and_what_the_ga_gives(finished):
     assert {"mutation_width", "mutation_rate", "nodes"} <= set(row.settings["options"])
     assert {run["result"]["solved"] for run in row.runs.values()} == {True, False}
     encoding = TASKS["pattern-10-4"].encoding(**row.settings["options"])
-    for seed, stored in row.runs.items():
+    for seed, kept in row.runs.items():
         for last in GridGA("pattern-10-4", encoding, seed=seed):
             if last.solved or last.generation == 149:
                 break
-        result = stored["result"]
+        result = kept["result"]
         assert (result["solved"], result["generations"]) == (last.solved, last.generation + 1)
         assert result["genome"] == last.best.tolist()
         score = ag.score("pattern-10-4", encoding.build(np.array(result["genome"])), 1)
         assert result["unseen_return"] == pytest.approx(score.mean_return, abs=1e-6)
-        assert stored["versions"]["animatgym"] == ag.__version__
+        assert kept["versions"]["animatgym"] == ag.__version__
 
 
 def test_the_constant_baseline_is_the_share_of_ones(finished):
-    (stored,) = Folder(finished / "small").rows["pattern-10-4", "constant"].runs.values()
-    assert stored["result"]["unseen_return"] == pytest.approx(Pattern().target.mean())
+    (kept,) = Folder(finished / "small").rows["pattern-10-4", "constant"].runs.values()
+    assert kept["result"]["unseen_return"] == pytest.approx(Pattern().target.mean())
 
 
 def test_the_random_baseline_is_seeded_and_near_a_half():
@@ -118,7 +122,9 @@ def test_a_killed_suite_resumes_and_leaves_no_worker(study, finished, tmp_path):
         process.send_signal(signal.SIGKILL)
         process.wait()
     before = stamps(tmp_path)
-    (tmp_path / "small" / ".half-written.run.json.0f.tmp").write_text('{"format": "anim')
+    with (tmp_path / "small" / "runs.jsonl").open("a") as file:
+        file.write('{"run":{"setting":"pattern-10-4","na')
+    assert stamps(tmp_path) == before
     assert bench(study, tmp_path, workers=1) == []
     assert results(tmp_path) == results(finished)
     assert len(before) == 4
@@ -170,7 +176,7 @@ def test_dask_gives_the_same_though_a_worker_is_killed(study, finished, tmp_path
                 worker.wait()
     assert held[0] > 0  # it died with runs in hand
     assert results(tmp_path / "out") == results(finished)
-    assert not list(tmp_path.glob("worker*/**/*.json"))
+    assert not list(tmp_path.glob("worker*/**/*.json*"))
 
 
 def test_a_scheduler_that_does_not_answer(study, tmp_path):
@@ -216,7 +222,7 @@ def test_failed_runs_are_reported_and_stop_nothing_and_are_tried_again(study, fi
 
     flag.unlink()
     assert bench(mine, tmp_path, workers=1) == []
-    assert not list(tmp_path.glob("*/*.failed.json"))
+    assert "no genomes" not in (tmp_path / "small" / "runs.jsonl").read_text()
     rows = [line.split(" | ")[0] for line in report(tmp_path)[1].read_text().splitlines()]
     first = rows.index("| gnet")
     assert rows[first : first + 5] == ["| gnet", "| nchem", "| crashes", "| raises", "| works"]
@@ -251,7 +257,7 @@ SHORTER = dataclasses.replace(TASKS["pattern-10-4"], env_options={"steps": 100})
     ("fields", "message"),
     [
         ({"options": {"mutation_rate": 0.2}}, "mutation_rate is 0.1 in one and 0.2"),
-        ({"evaluations": 100}, "evaluations is 15000"),
+        ({"evaluations": 100}, "100 in one and 15000.*all of its rows"),
         ({"task": SHORTER}, "steps is 200 in one and 100"),
         ({"name": "mine", "task": SHORTER}, "cannot be compared"),
         ({"name": "mine", "evaluations": 100}, "cannot be compared"),
@@ -299,7 +305,7 @@ def test_two_fitness_functions_of_one_name_differ():
         (lambda out: bench(Study("s", [Condition("a", "gantry")] * 2), out), "rename one"),
         (lambda out: bench(Study("s", []), out), "one or more"),
         (lambda out: Condition("a\nb", "gantry"), "one line"),
-        (lambda out: Condition("a", "gantry", method="cma"), "unknown method"),
+        (lambda out: Condition("a", "gantry", method="annealing"), "unknown method"),
         (lambda out: bench(Study("s", [Condition("a", "pattern-7-5", "x")]), out), "controller"),
     ],
 )
@@ -331,14 +337,14 @@ def test_the_confirmation_takes_the_settings_that_most_favour_gas_on_fresh_seeds
     with pytest.raises(ValueError, match="run that suite there first"):
         get_study("sensitivity-confirm", tmp_path)
     first, folder = get_study("sensitivity"), Folder(tmp_path / "sensitivity")
-    folder.write_plan()
+    folder.save()
     leads = {"pixel noise 8": 4, "half speed": 2, "defaults": 1, "double speed": -20}
     for condition in first.conditions:
         if condition.name in ("gnet", "nchem"):
             row = folder.admit(condition.setting, condition.name, describe(condition))
             lead = leads.get(condition.setting, 0) * (condition.name == "gnet")
             for k in range(first.runs):
-                folder.write_run(row, first.first_seed + k, {"result": {"unseen_return": k + lead}})
+                folder.add(row, first.first_seed + k, {"result": {"unseen_return": k + lead}})
     confirm = get_study("sensitivity-confirm", tmp_path)
     assert {c.setting for c in confirm.conditions} == {"pixel noise 8", "half speed"}
     assert confirm.first_seed > first.first_seed + 100_000
