@@ -155,14 +155,16 @@ class Folder:
     def save(self) -> None:
         """Write all that it holds, in an order that does not depend on the workers."""
         rows = self.rows.values()
-        plan = {
+        plan: dict[str, Any] = {
             "suite": self.name,
             "description": self.description,
             "rows": [[row.setting, row.name, row.planned, row.cap] for row in rows],
         }
         if self.claims is not None:
             plan["claims"] = list(map(to_data, self.claims))
-        kept = [held for row in rows for held in (row.stored, row.failures)]
+        kept: list[dict[Any, StoredRun]] = [
+            held for row in rows for held in (row.stored, row.failures)
+        ]
         self.path.mkdir(parents=True, exist_ok=True)
         self._journal.rewrite(plan, (held[key] for held in kept for key in sorted(held)))
 

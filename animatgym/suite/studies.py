@@ -70,7 +70,7 @@ def get_studies(name: str, out: files.StrPath = ".") -> list[Study]:
 
 
 def listed(given: object, name: str) -> list[Study]:
-    studies = list(given) if isinstance(given, Sequence) else [given]
+    studies: list[Any] = list(given) if isinstance(given, Sequence) else [given]
     if not (studies and all(isinstance(study, Study) for study in studies)):
         raise ValueError(
             f"{name} must be a Study, a list of them, or a function that returns either, "
