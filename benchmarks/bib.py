@@ -11,7 +11,7 @@ from functools import partial
 import gymnasium as gym
 
 import animatgym as ag
-from animatgym.controllers.bib import BIB, CPPN, grow
+from animatgym.controllers.bib import BIB, CPPN, Synapse, grow
 from animatgym.controllers.bib.brian import brian2
 from animatgym.controllers.bib.organisms import Organisms
 from animatgym.evolve import NEAT, run_trials
@@ -19,6 +19,15 @@ from benchmarks.common import Row, table
 
 make_env = partial(gym.make, "animatgym/FeedGrid-v0")
 FIELDS = 6
+STDP = Synapse(
+    """w : volt
+       dapre/dt = -apre / (20*ms) : volt (event-driven)
+       dapost/dt = -apost / (20*ms) : volt (event-driven)""",
+    on_pre="V_post += w * int(not_refractory_post); apre += 0.2*mV; w = clip(w + apost, 0*mV, top)",
+    on_post="apost -= 0.21*mV; w = clip(w + apre, 0*mV, top)",
+    initial="w = 16*mV",
+    namespace="top = 20*mV",
+)
 
 
 def cpu_seconds(job, rounds=1):
@@ -60,10 +69,10 @@ def one_run(encoding, anatomy, env, seed):
     return sum(rewards)
 
 
-def generation(genomes, sample=10):
+def generation(genomes, sample=10, **options):
     """The peer runs one field of every tenth genome, and its time is scaled to all the trials."""
     env = make_env()
-    encoding, some, returns = BIB(env), genomes[:: len(genomes) // sample], []
+    encoding, some, returns = BIB(env, **options), genomes[:: len(genomes) // sample], []
     expected = run_trials("feed", encoding, some, [0]).returns[:, 0]
     ours = cpu_seconds(lambda: ag.evaluate("feed", encoding, genomes, seed=0), rounds=2)
     growth = cpu_seconds(lambda: [encoding.grow(genome) for genome in genomes])
@@ -79,6 +88,17 @@ def action(genome):
     ours = cpu_seconds(lambda: policy.act(observation), rounds=30)
     run = partial(policy.brain.network.run, 250 * brian2().ms, namespace={})
     return 1000 * ours, "ms", "a run() per action", 1000 * cpu_seconds(run, rounds=5)
+
+
+def lesion_cost():
+    """The time of a brain with a neuron, a link and a sensor lesioned, over the intact one's."""
+    intact = ag.load("feed-bib")
+    parts = intact.lesionable()
+    lesioned = intact.lesioned(**{kind: names[:1] for kind, names in parts.items()})
+    jobs = [partial(ag.score, "feed", policy, 64) for policy in (lesioned, intact)]
+    times = [[cpu_seconds(job) for job in jobs] for _ in range(5)]
+    slow, quick = map(min, zip(*times, strict=True))
+    return slow / quick
 
 
 def large_brain():
@@ -105,6 +125,9 @@ def measure():
     for name, genomes in ("first", first), ("eleventh", method.genomes):
         ours, *peer = generation(genomes)
         rows.append(Row(f"BIB: the {name} generation of 100, with growth", ours, "s", *peer, 50))
+    ours, *peer = generation(first, synapse=STDP)
+    rows.append(Row("BIB: the first generation, with STDP", ours, "s", *peer, 10))
+    rows.append(Row("BIB: score with lesions, over that without", lesion_cost(), "x", target=1.1))
     links, seconds, megabytes = in_new_process(large_brain)
     peaks = in_new_process(long_run)
     return [

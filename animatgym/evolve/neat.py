@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from animatgym import checks
 from animatgym.controllers.bib import BIB, CPPN
+from animatgym.controllers.bib.cppn import as_cppn
 from animatgym.evolve.evaluation import fitness as fitness_of
 from animatgym.evolve.evaluation import run_trials
 from animatgym.evolve.method import Generation
 from animatgym.evolve.search import Search
+from animatgym.evolve.start import Starters
 from animatgym.evolve.tasks import Task
+from animatgym.files import StrPath
+
+if TYPE_CHECKING:
+    from neat import Config
 
 
 class NEAT(Search):
@@ -24,12 +31,14 @@ class NEAT(Search):
     `neurons` and `axon_width` (the mean half-angle in degrees), their means over the population,
     and the number of `species`.
 
-    `options` are those of `animatgym.controllers.bib.genetics.neat_config`.
-
     Args:
         task, seed, workers: as for `Search`.
         encoding: a `BIB`.
-        population: the number of genomes in a generation.
+        population: the number of genomes in a generation. By default the config's, or 100.
+        config: neat-python's settings: the path of a whole config file, a `neat.Config`, or a dict
+            of those that differ from ours.
+        start: genomes or policies for the first population, whose others are their mutants.
+        options: those of `animatgym.controllers.bib.genetics.neat_config`.
     """
 
     name = "neat"
@@ -43,46 +52,58 @@ class NEAT(Search):
         *,
         seed: int = 0,
         workers: int | None = None,
-        population: int = 100,
+        population: int | None = None,
+        config: StrPath | Mapping[str, Any] | Config | None = None,
+        start: Starters | None = None,
         **options: float,
     ) -> None:
-        from animatgym.controllers.bib import genetics
+        from animatgym.controllers.bib import settings  # which loads neat-python
 
         if not isinstance(encoding, BIB):
             raise ValueError(f"NEAT evolves only BIB: choose another method for {encoding!r}")
-        super().__init__(task, encoding, seed, workers)
-        given = {"population": population, **options}
-        self._options = checks.defaults(genetics.neat_config) | given
+        super().__init__(task, encoding, seed, workers, start)
+        given = options if population is None else {"population": population, **options}
+        self._options = settings.options(config, given)
         self._solved = False
-        self._start()
+        self._begin()
 
-    def _start(self) -> None:
+    def _begin(self) -> None:
         import neat
 
         from animatgym.controllers.bib import genetics
 
-        config = checks.call(genetics.neat_config, **self._options)
+        config = genetics.configured(**self._options)
+        if len(self.start) > config.pop_size:
+            raise ValueError(
+                f"start has {len(self.start)} genomes, but the population only {config.pop_size}"
+            )
         self._own_randomness, self._draws = genetics.own_randomness, self.seed
         with self._own_randomness(f"{self.seed} start"):
-            self._neat = neat.Population(config)
+            self._neat = run = neat.Population(config)
+            if self.start:
+                cppns = [as_cppn(genome) for genome in self.start]
+                run.population = genetics.descendants(cppns, config)
+                run.species = config.species_set_type(config.species_set_config, run.reporters)
+                run.species.speciate(config, run.population, 0)
 
     @property
     def options(self) -> dict[str, Any]:
-        return dict(self._options)
+        return copy.deepcopy(self._options)
 
     @property
     def kept(self) -> int:
         return int(self._options["population"])
 
     def _refuses(self, name: str, value: object) -> bool:
-        return name in vars(self).get("_options", ()) or super()._refuses(name, value)
+        fixed = ("config", *vars(self).get("_options", ()))
+        return name in fixed or super()._refuses(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_neat": self.own_state()}  # its counters cannot be pickled
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._start()
+        self._begin()
         self.restore_own(state["_neat"])
 
     @property
@@ -117,6 +138,8 @@ class NEAT(Search):
         return Generation(number, evaluations, *scores, self.best, self._solved, details)
 
     def _breed(self, fitness: np.ndarray) -> None:
+        import neat
+
         def assign(genomes: list[tuple[int, Any]], config: Any) -> None:
             for (_, genome), value in zip(genomes, fitness.tolist(), strict=True):
                 genome.fitness = value
@@ -125,8 +148,18 @@ class NEAT(Search):
         try:
             with self._own_randomness(f"{self._draws} {self._neat.generation}"):
                 self._neat.run(assign, 1)
-        except BaseException:  # after Ctrl-C the run can still be saved or continued
+        except BaseException as error:  # after Ctrl-C the run can still be saved or continued
             self.restore_own(before)
+            if isinstance(error, neat.CompleteExtinctionException):
+                raise ValueError(
+                    "every species has stagnated: in the config, raise species_elitism or set "
+                    "reset_on_extinction"
+                ) from None
+            if isinstance(error, RuntimeError) and "min_species_size" in str(error):
+                raise ValueError(
+                    f"the population cannot hold {len(before['species'])} species: raise it or "
+                    "compatibility_threshold, or lower elitism and min_species_size"
+                ) from None
             raise
         self._neat.reproduction.ancestors.clear()  # it would grow for ever
 

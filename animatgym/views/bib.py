@@ -34,7 +34,7 @@ from animatgym.views.style import (
 )
 
 MAX_NEURONS, MAX_CONES, MAX_ROWS = 1000, 6, 150
-#: An episode is drawn for at most this many ms, and this many ms times neurons and links.
+#: An episode is drawn for at most this many time steps, and this many times neurons and links.
 MAX_TIME, MAX_WORK = 25_000, 3 * 10**9
 KINDS = {
     SENSOR: ("sensors", BLUE, "D"),
@@ -46,7 +46,8 @@ SLICE_SIDE = 41
 
 def most_steps(policy: Policy) -> int:
     size = 10 * len(policy.anatomy) + len(policy.anatomy.links)  # a neuron's spikes are kept too
-    return max(min(MAX_TIME, MAX_WORK // (size + 1)) // policy.encoding.options["interval"], 1)
+    time = min(MAX_TIME, MAX_WORK // (size + 1)) * min(policy.encoding.dt, 1)
+    return max(int(time // policy.encoding.options["interval"]), 1)
 
 
 def _faces(apexes: np.ndarray, cones: Cones, sides: int = 20) -> np.ndarray:

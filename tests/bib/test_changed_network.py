@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import pickle
 import shutil
 import subprocess
@@ -105,23 +106,25 @@ CHANGES = {
 }
 
 
+@functools.cache
+def result(prepare, change, run):
+    brain, spikes = driven()
+    prepare(brain)
+    run(brain, 21)
+    change(brain)
+    run(brain, 30)
+    return [*map(list, spikes()), list(brain.neurons.V_), np.round(brain.network.t_, 9)]
+
+
 @pytest.mark.parametrize("name", CHANGES)
 def test_advance_follows_a_change_as_brian2s_run_does(name):
-    def result(change, run):
-        brain, spikes = driven()
-        CHANGES[name][0](brain)
-        run(brain, 21)
-        change(brain)
-        run(brain, 30)
-        return [*map(list, spikes()), list(brain.neurons.V_), np.round(brain.network.t_, 9)]
-
     def brian2s(brain, time):
         b2.Network.run(brain.network, time * ms, namespace={})
         b2.Network._globally_stopped = False
 
-    change = CHANGES[name][1]
-    assert result(change, Brain.advance) == result(change, brian2s)
-    assert result(change, Brain.advance) != result(nothing, Brain.advance)
+    followed = result(*CHANGES[name], Brain.advance)
+    assert followed == result(*CHANGES[name], brian2s)
+    assert followed != result(CHANGES[name][0], nothing, Brain.advance)
 
 
 def test_a_delay_of_7_ms_makes_the_first_spike_7_ms_later():
@@ -249,6 +252,18 @@ def test_brian2s_store_and_restore_work_with_advance():
     np.testing.assert_equal(spikes(), first)
 
 
+def long_episode():
+    brain, spikes = driven()
+    brain.advance(900)
+    brain.network.run(20 * ms, namespace={})
+    return [*spikes(), brain.state()]
+
+
+@pytest.fixture(scope="module")
+def usual():
+    return long_episode()
+
+
 @pytest.mark.parametrize(
     ("name", "value"),
     [
@@ -264,16 +279,9 @@ def test_brian2s_store_and_restore_work_with_advance():
         ("codegen.runtime.numpy.discard_units", True),
     ],
 )
-def test_a_preference_changes_nothing_and_is_kept(name, value, monkeypatch):
-    def result():
-        brain, spikes = driven()
-        brain.advance(900)
-        brain.network.run(20 * ms, namespace={})
-        return [*spikes(), brain.state()]
-
-    expected = result()
+def test_a_preference_changes_nothing_and_is_kept(name, value, usual, monkeypatch):
     monkeypatch.setitem(b2.prefs.prefs, name, value)
-    np.testing.assert_equal(result(), expected)
+    np.testing.assert_equal(long_episode(), usual)
     assert b2.prefs[name] == value
 
 

@@ -120,7 +120,7 @@ def test_ctrl_c_is_an_exception(imported_by):
     [
         ({"model": "dV/dt = -V : volt"}, "brian2 refuses.*[Uu]nit"),
         ({"threshold": "V > theta"}, "brian2 refuses.*theta"),
-        ({"threshold": "V > open(1)"}, "brian2 refuses.*open"),
+        ({"threshold": "V > open(1)"}, "unknown function.*open"),
         ({"initial": "U = 0"}, "unknown variable"),
         ({"reset": "V = print('a')"}, "no quotes"),
         ({"reset": "V = mV.real"}, "attributes"),
@@ -138,8 +138,7 @@ def test_too_large_a_network_is_refused_before_it_is_built():
         Brain([ANATOMY] * 200_000)
 
 
-def test_networks_of_ever_new_sizes_do_not_pile_up(caplog):
-    caplog.set_level("WARNING", "brian2")  # pytest would keep each of its messages
+def test_networks_of_ever_new_sizes_do_not_pile_up():
     counts = []
     for copies in range(1, 30):
         Brain([ANATOMY] * copies)

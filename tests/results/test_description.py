@@ -111,6 +111,7 @@ def test_each_option_of_an_encoding(task, controller, name, value, tmp_path):
 
 def method_cases():
     yield from [("racing", "population", 24), ("racing", "validation", 32), ("racing", "goal", 0.1)]
+    yield "neat", "config", {"conn_delete_prob": 0.5}
     defaults = checks.defaults(genetics.neat_config) | {"population": 12}
     yield from (("neat", name, other(name, default)) for name, default in defaults.items())
 

@@ -5,9 +5,11 @@ brian2 and neat-python load only when they are used. `genetics.neat_config` sets
 """
 
 from animatgym.controllers.bib.anatomy import INTERNEURON, MOTOR, SENSOR, Anatomy, Cones, grow
+from animatgym.controllers.bib.controller import BIBController
 from animatgym.controllers.bib.cppn import CPPN, INPUTS, OUTPUTS, Node
-from animatgym.controllers.bib.encoding import BIB, BIBController
-from animatgym.controllers.bib.network import Brain, Neuron, Spikes
+from animatgym.controllers.bib.encoding import BIB
+from animatgym.controllers.bib.equations import Neuron, Synapse
+from animatgym.controllers.bib.network import Brain, Spikes
 
 __all__ = [
     "BIB",
@@ -24,5 +26,6 @@ __all__ = [
     "Neuron",
     "Node",
     "Spikes",
+    "Synapse",
     "grow",
 ]

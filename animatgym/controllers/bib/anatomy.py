@@ -142,13 +142,17 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.where(lengths > 1e-12, lengths, np.inf)
 
 
+def place_numbers(positions: np.ndarray) -> np.ndarray:
+    """20 bits a coordinate. A place keeps its number whatever the genome and the resolution."""
+    return (np.rint((positions + 1) * 2**18).astype(np.int64) @ [2**40, 2**20, 1]).view(np.uint64)
+
+
 def _link(positions: np.ndarray, axons: Cones, dendrites: Cones) -> np.ndarray:
     both = axons, dendrites
     rows = [np.column_stack([positions, c.directions, c.lengths, c.radii]) for c in both]
     sources, targets = (np.flatnonzero((c.lengths > 0) & (c.densities > 0)) for c in both)
     densities = np.column_stack([c.densities for c in both])
-    # 20 bits a coordinate. A place keeps its number whatever the genome and the resolution.
-    places = (np.rint((positions + 1) * 2**18).astype(np.int64) @ [2**40, 2**20, 1]).view(np.uint64)
+    places = place_numbers(positions)
 
     size = BLOCK // max(len(targets), 1)
     spare = np.empty((min(size, len(sources)) * len(targets), 2), np.int32)

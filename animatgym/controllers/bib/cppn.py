@@ -173,6 +173,14 @@ class CPPN:
 NEAT_NAMES = {-1 - i: name for i, name in enumerate(INPUTS)} | dict(enumerate(OUTPUTS))
 
 
+def as_cppn(genome: object) -> CPPN:
+    if isinstance(genome, CPPN):
+        return genome
+    if hasattr(genome, "nodes") and hasattr(genome, "connections"):
+        return CPPN.from_neat(genome)
+    raise ValueError(f"a BIB genome is a CPPN or a NEAT genome, not a {type(genome).__name__}")
+
+
 def grid(resolution: int) -> np.ndarray:
     """The (resolution ** 3, 3) points of an even grid over -1..1, with x changing slowest."""
     resolution = whole("resolution", resolution, 1, MAX_RESOLUTION)

@@ -9,6 +9,9 @@ import numpy as np
 
 from animatgym.controllers.bib.brian import brian2
 
+#: The steps that a spike can be under way in a state.
+MAX_WAIT = 10**7
+
 
 class Variable(NamedTuple):
     group: Any
@@ -21,8 +24,8 @@ class Variable(NamedTuple):
 
     @property
     def integrated(self) -> bool:
-        equations = vars(self.group).get("equations")
-        return equations is not None and self.name in equations.diff_eq_names
+        both = (vars(self.group).get(kind) for kind in ("equations", "event_driven"))
+        return any(self.name in equations.diff_eq_names for equations in both if equations)
 
 
 def variables(parts: Iterable[Any]) -> dict[str, Variable]:
@@ -45,6 +48,16 @@ def queued(pathway: Any) -> np.ndarray:
     now, ring = pathway.queue._full_state()
     spikes = [(wait, k) for wait, row in enumerate(ring[now:] + ring[:now]) for k in row]
     return np.array(spikes, np.int64).reshape(-1, 2)
+
+
+def check_queue(pathway: Any, spikes: np.ndarray) -> None:
+    """brian2's queue is C++, and checks nothing."""
+    limits = MAX_WAIT, len(pathway.synapses)
+    if spikes.shape[1:] != (2,) or (spikes < 0).any() or (spikes >= limits).any():
+        raise ValueError(
+            f"the queue of {pathway.name} must have a row for each spike: the steps until it "
+            f"arrives, and one of {len(pathway.synapses):,} synapses"
+        )
 
 
 def enqueue(pathway: Any, spikes: np.ndarray) -> None:

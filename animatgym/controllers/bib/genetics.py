@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import collections
 import configparser
 import contextlib
+import functools
+import itertools
 import random
+import re
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import neat
 
-from animatgym.checks import real, whole
+from animatgym.checks import exactly, real, whole
 from animatgym.controllers.bib.cppn import CPPN, INPUTS, NEAT_NAMES, OUTPUTS
 
 _LOCK = threading.RLock()
@@ -28,13 +32,15 @@ class BestOfSpecies(neat.DefaultReproduction):
         parents = int(param_dict.pop("parents"))
         config = super().parse_config(param_dict | {"survival_threshold": "1"})
         config.parents = parents
+        config._params.append(neat.config.ConfigParameter("parents", int))  # so that it is saved
         return config
 
     def reproduce(self, config: Any, species: Any, pop_size: int, generation: int) -> Any:
         # neat-python takes a share of each species. It multiplies that by the species' size, once
         # the sizes and mean fitnesses of whole species have set their numbers of offspring.
-        self.reproduction_config.survival_threshold = _Best(self.reproduction_config.parents)
-        return super().reproduce(config, species, pop_size, generation)
+        own = self.reproduction_config
+        with patch.object(own, "survival_threshold", _Best(own.parents)):
+            return super().reproduce(config, species, pop_size, generation)
 
 
 class _Best:
@@ -120,14 +126,66 @@ def neat_config(
             "min_species_size": 1,
         },
     }
+    return _parsed(sections, BestOfSpecies)
+
+
+def _parsed(sections: Mapping[str, Mapping[str, Any]], reproduction: type) -> Any:
     parser = configparser.ConfigParser()
     parser.read_dict(sections)
-    kinds = neat.DefaultGenome, BestOfSpecies, neat.DefaultSpeciesSet, neat.DefaultStagnation
+    kinds = neat.DefaultGenome, reproduction, neat.DefaultSpeciesSet, neat.DefaultStagnation
     with tempfile.TemporaryDirectory() as folder:  # neat-python reads only from a file
         path = Path(folder, "neat.ini")
         with path.open("w") as file:
             parser.write(file)
         return neat.Config(*kinds, path)
+
+
+def _parts(config: Any) -> dict[str, Any]:
+    """What holds the settings of each section."""
+    return {
+        "NEAT": config,
+        "DefaultGenome": config.genome_config,
+        "DefaultSpeciesSet": config.species_set_config,
+        "DefaultStagnation": config.stagnation_config,
+        "DefaultReproduction": config.reproduction_config,
+    }
+
+
+@functools.cache
+def parameters() -> dict[str, tuple[str, Any]]:
+    """The section and the `ConfigParameter` of each setting."""
+    return {
+        parameter.name: (section, parameter)
+        for section, part in _parts(neat_config()).items()
+        for parameter in (part._Config__params if section == "NEAT" else part._params)
+    }
+
+
+def configured(config: Mapping[str, Any] | None = None, **options: Any) -> Any:
+    """`neat_config(**options)`, with the checked settings in `config` in place of its own."""
+    base = neat_config(**options)
+    if not config:
+        return base
+    parts = _parts(base)
+    values = {key: getattr(parts[section], key) for key, (section, _) in parameters().items()}
+    values["initial_connection"] += f" {base.genome_config.connection_fraction}"
+    values |= config
+    reproduction = neat.DefaultReproduction if "survival_threshold" in config else BestOfSpecies
+    del values["seed"]
+    if reproduction is not BestOfSpecies:
+        del values["parents"]
+    sections: dict[str, dict[str, Any]] = {section: {} for section in parts}
+    for key, value in values.items():
+        section, parameter = parameters()[key]
+        sections[section][key] = parameter.format(value)
+    sections[reproduction.__name__] = sections.pop("DefaultReproduction")
+    for name in ("bias", "response", "weight"):
+        if values[f"{name}_min_value"] > values[f"{name}_max_value"]:
+            raise ValueError(f"the config's {name}_min_value is above its {name}_max_value")
+    for name in ("activation", "aggregation"):
+        choices = ["random", "none", *values[f"{name}_options"]]
+        exactly(f"{name}_default", values[f"{name}_default"], choices)
+    return _parsed(sections, reproduction)
 
 
 def _number(
@@ -165,17 +223,75 @@ def sample(seed: int) -> CPPN:
 
 def mutate(cppn: CPPN, seed: int) -> CPPN:
     """`cppn` after NEAT's mutations."""
-    config, genome = _genome_config(), neat.DefaultGenome(0)
-    keys = {name: key for key, name in NEAT_NAMES.items()}
+    config = _genome_config()
+    hidden = {name: key for key, name in enumerate(_hidden(cppn), len(OUTPUTS))}
     with own_randomness(seed):
-        for name, node in cppn.nodes.items():
-            key = keys.setdefault(name, len(keys) - len(INPUTS))
-            genome.nodes[key] = genome.create_node(config, key)
-            vars(genome.nodes[key]).update(node._asdict())
-        for source, target, weight in cppn.links:
-            genome.add_connection(config, keys[source], keys[target], weight, True)
+        genome = _to_neat(0, cppn, hidden, config)
         genome.mutate(config)
     return CPPN.from_neat(genome)
+
+
+def descendants(cppns: Sequence[CPPN], config: Any) -> dict[int, Any]:
+    """A population, by key: the `cppns`, and then mutants of each in turn.
+
+    Links between the same two nodes get the same innovation number.
+    """
+    genes = config.genome_config
+    hidden = _node_keys(cppns)
+    last = max((key for keys in hidden for key in keys.values()), default=len(OUTPUTS) - 1)
+    genes.node_indexer = itertools.count(last + 1)
+    population = {}
+    for i in range(config.pop_size):
+        parent = i % len(cppns)
+        population[i + 1] = genome = _to_neat(i + 1, cppns[parent], hidden[parent], genes)
+        if i >= len(cppns):
+            genome.mutate(genes)
+    return population
+
+
+def _hidden(cppn: CPPN) -> list[str]:
+    return [name for name in cppn.nodes if name not in OUTPUTS]
+
+
+def _node_keys(cppns: Sequence[CPPN]) -> list[dict[str, int]]:
+    """The key of each hidden node of each CPPN.
+
+    Separate runs give one name to unrelated nodes, so two are the same gene only if their links
+    are alike too. The first to be called gene20 keeps the key 20.
+    """
+    numbers = {
+        name: int(name[4:])
+        for cppn in cppns
+        for name in cppn.nodes
+        if re.fullmatch(r"gene[1-9]\d{1,8}", name) and int(name[4:]) >= len(OUTPUTS)
+    }
+    unused = itertools.count(max(numbers.values(), default=len(OUTPUTS) - 1) + 1)
+    genes: dict[tuple[str, frozenset[tuple[str, str]]], int] = {}
+    found = []
+    for cppn in cppns:
+        links = collections.defaultdict(set)
+        for source, target, _ in cppn.links:
+            links[source].add((source, target))
+            links[target].add((source, target))
+        keys = {}
+        for name in _hidden(cppn):
+            gene = name, frozenset(links[name])
+            if gene not in genes:
+                genes[gene] = numbers.pop(name) if name in numbers else next(unused)
+            keys[name] = genes[gene]
+        found.append(keys)
+    return found
+
+
+def _to_neat(key: int, cppn: CPPN, hidden: Mapping[str, int], config: Any) -> Any:
+    genome = neat.DefaultGenome(key)
+    keys = {name: key for key, name in NEAT_NAMES.items()} | dict(hidden)
+    for name, node in cppn.nodes.items():
+        genome.nodes[keys[name]] = gene = genome.create_node(config, keys[name])
+        vars(gene).update(node._asdict())
+    for source, target, weight in cppn.links:
+        genome.add_connection(config, keys[source], keys[target], weight, True)
+    return genome
 
 
 def _genome_config() -> Any:

@@ -41,6 +41,9 @@ class View(b2.core.variables.VariableView):
 class Isolated(b2.Group):
     add_to_magic_network = False
 
+    def __del__(self) -> None:
+        """brian2 would warn that a group whose equations it refused was never used."""
+
     def state(self, name: str, use_units: bool = True, level: int = 0) -> View:
         return _as(View, super().state(name, use_units, level + 1))
 
@@ -66,7 +69,8 @@ class Pathway(Isolated, b2.synapses.synapses.SynapticPathway):
 class Synapses(Isolated, b2.Synapses):
     def __init__(self, *arguments: object, **options: object) -> None:
         super().__init__(*arguments, **options)
-        _as(Pathway, self.pre)
+        for pathway in self._pathways:
+            _as(Pathway, pathway)
 
     def __setattr__(self, name: str, value: object, level: int = 0) -> None:
         if name in ("delay", "delay_"):

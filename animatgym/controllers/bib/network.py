@@ -3,55 +3,24 @@
 from __future__ import annotations
 
 import inspect
-import re
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from animatgym.checks import one_of, real, whole
+from animatgym.checks import real, whole
 from animatgym.controllers.bib import episode
-from animatgym.controllers.bib.anatomy import SENSOR, Anatomy
+from animatgym.controllers.bib.anatomy import Anatomy
 from animatgym.controllers.bib.brian import brian2, code_class, make_room, own_settings
+from animatgym.controllers.bib.equations import LEAKY, STATIC, Neuron, Synapse, made
+from animatgym.controllers.bib.sharing import PATHWAYS, Equations
 from animatgym.fixed import Fixed, read_only
 
 #: The neurons and links of all the brains in one network.
 MAX_SIZE = 50_000_000
-
-INTEGRATORS = ("exact", "euler", "exponential_euler", "rk2", "rk4", "heun", "milstein")
-
-
-class Neuron(NamedTuple):
-    """The equations of interneurons and motors, in brian2's language. The default is Eq. 1."""
-
-    model: str = "dV/dt = -(V - (-65*mV)) / (20*ms) : volt"
-    threshold: str = "V > -50*mV"
-    reset: str = "V = -65*mV"
-    # As the reset is to rest, this equals "(unless refractory)", and runs twice as fast.
-    on_spike: str = "V_post += 16*mV * int(not_refractory_post)"
-    initial: str = "V = -65*mV"  # assignments, as in `reset`; other variables start at 0
-    refractory: float = 5.0  # ms
-    method: str = "exact"
-
-    def checked(self) -> Neuron:
-        """Itself, if it is arithmetic and no more: brian2 turns this text into Python, and it can
-        come from a stored policy."""
-        for name, text in zip(self._fields[:5], self[:5], strict=True):
-            if not isinstance(text, str) or len(text) > 10_000 or NOT_ARITHMETIC.search(text):
-                raise ValueError(
-                    f"the neuron's {name} must be up to 10,000 characters of brian2 equations, "
-                    f"with no quotes, brackets, attributes or leading underscores, not {text!r:.80}"
-                )
-        return self._replace(
-            method=one_of("integration method", self.method, INTEGRATORS),
-            refractory=real("refractory", self.refractory, 0, 1e4),
-        )
-
-
-NOT_ARITHMETIC = re.compile(r"[^\w\s+\-*/%()<>=!:;,.#]|\b_|\.\s*(?!e[-+]?\d)[a-z_]", re.A | re.I)
-LEAKY = Neuron()
 
 
 class Spikes(NamedTuple):
@@ -61,105 +30,88 @@ class Spikes(NamedTuple):
     neurons: np.ndarray  # numbers in the anatomy
 
 
+def check_dt(dt: float) -> float:
+    return real("dt, in ms,", dt, 0.001, 100)
+
+
+def _refusal(error: Exception, making: str) -> ValueError:
+    """One line in place of brian2's chain of errors. `making` is the part that was being made."""
+    if culprit := getattr(error, "_brian_objname", None):
+        making = "synapse" if culprit.startswith(PATHWAYS) else "neuron"
+    cause = " ".join(str(error.__cause__ or error).split())
+    return ValueError(f"brian2 refuses the {making}'s equations: {cause}")
+
+
 class Brain(Fixed):
-    """One anatomy, or several side by side, as a brian2 network with steps of 1 ms.
+    """One anatomy, or several side by side, as a brian2 network.
 
     `network` is the `brian2.Network`. `sensors` is a NeuronGroup whose members fire regularly at
     their `rate`, whatever reaches their dendrites. `neurons` holds the interneurons and motors,
     with a `spike_count` each. A group is None if it would be empty. `sensor_ids` and `neuron_ids`
     give each member's number in the anatomy, counting on through the anatomies in turn.
+
+    Args:
+        anatomy: one, or several.
+        neuron, synapse: their equations.
+        dt: the time step in ms.
+        seed: fixes the noise in the equations, if they have any.
+        held: for each neuron, NaN, or the rate in Hz at which it fires whatever reaches it. A
+            sensor's is only its first `rate`.
+        count_sensors: whether the sensors have a `spike_count` too.
     """
 
     fixed = (
         *("network", "clock", "sensors", "neurons", "synapses"),
-        *("sensor_ids", "neuron_ids", "owners"),
+        *("sensor_ids", "neuron_ids", "owners", "noise"),
     )
     remedy = "change the objects in its network, or make a new Brain"
 
-    def __init__(self, anatomy: Anatomy | Sequence[Anatomy], neuron: Neuron = LEAKY) -> None:
+    def __init__(
+        self,
+        anatomy: Anatomy | Sequence[Anatomy],
+        neuron: Neuron = LEAKY,
+        synapse: Synapse = STATIC,
+        *,
+        dt: float = 1.0,
+        seed: int = 0,
+        held: ArrayLike | None = None,
+        count_sensors: bool = False,
+    ) -> None:
         anatomies = [anatomy] if isinstance(anatomy, Anatomy) else anatomy
         size = sum(len(one) + len(one.links) for one in anatomies)
         if size > MAX_SIZE:
             raise ValueError(f"over {MAX_SIZE:,} neurons and links: run fewer brains at once")
-        sizes = [len(one) for one in anatomies]
-        starts = np.cumsum([0, *sizes[:-1]], dtype=np.int32)
-        links = np.concatenate([one.links + at for one, at in zip(anatomies, starts, strict=True)])
-        is_sensor = np.concatenate([one.kinds for one in anatomies]) == SENSOR
-        self.sensor_ids = read_only(np.flatnonzero(is_sensor))
-        self.neuron_ids = read_only(np.flatnonzero(~is_sensor))
-        #: For each neuron, the anatomy that it belongs to.
-        self.owners = read_only(np.repeat(np.arange(len(sizes)), sizes))
-        self._count = len(sizes)
+        equations = Equations(made(Neuron, neuron), made(Synapse, synapse))
+        dt = check_dt(dt)
+        seed = whole("seed", seed, 0, 2**64 - 1)
+        self._count = len(anatomies)
         self._monitors: list[Any] = []
 
-        neuron = neuron.checked()
         b2 = brian2()
         with own_settings():
-            from animatgym.controllers.bib.stepping import SteppingNetwork  # which needs brian2
+            # These need brian2.
+            from animatgym.controllers.bib.builder import Builder
+            from animatgym.controllers.bib.stepping import SteppingNetwork
 
             make_room(size)
-            self.clock = b2.Clock(b2.ms, name="bib_clock")
+            self.clock = b2.Clock(dt * b2.ms, name="bib_clock")
             self.network = SteppingNetwork(self.clock)
+            builder = Builder(self.network, anatomies, equations, seed, held)
             try:
-                self._build(neuron, is_sensor, links)
+                self.sensors = builder.sensors(counted=count_sensors)
+                self.neurons = builder.neurons()
+                #: The `brian2.Synapses` "sensory" and "internal", where there are any.
+                self.synapses = MappingProxyType(builder.synapses(self.sensors, self.neurons))
                 self.network.advance(0, {})
             except Exception as error:
-                if neuron == LEAKY or isinstance(error, MemoryError):
+                if (neuron, synapse) == (LEAKY, STATIC) or isinstance(error, MemoryError):
                     raise
-                for part in self.network.objects:
-                    part._network = self.network.id  # or brian2 warns that it was never used
-                cause = " ".join(str(error.__cause__ or error).split())
-                raise ValueError(f"brian2 refuses the neuron's equations: {cause}") from error
-
-    def _build(self, neuron: Neuron, is_sensor: np.ndarray, links: np.ndarray) -> None:
-        from animatgym.controllers.bib.groups import NeuronGroup, Synapses  # which needs brian2
-
-        # Fixed names give the same generated code for every brain, so brian2's caches hold.
-        shared = {"clock": self.clock, "codeobj_class": code_class()}
-        sensors: Any = None
-        neurons: Any = None
-        if len(self.sensor_ids):
-            sensors = NeuronGroup(
-                len(self.sensor_ids),
-                "dphase/dt = rate : 1 \n rate : Hz",
-                threshold="phase > 1 - 1e-9",  # five times 0.2 must count as 1
-                reset="phase -= 1",
-                method="euler",
-                name="sensors",
-                **shared,
-            )
-            self.network.add(sensors)
-        if len(self.neuron_ids):
-            neurons = NeuronGroup(
-                len(self.neuron_ids),
-                f"{neuron.model} \n spike_count : integer",
-                threshold=neuron.threshold,
-                reset=f"{neuron.reset}\nspike_count += 1",
-                refractory=neuron.refractory * brian2().ms,
-                method=neuron.method,
-                name="neurons",
-                **shared,
-            )
-            self.network.add(neurons)
-            for statement in filter(str.strip, re.split("[;\n]", neuron.initial)):
-                name, _, value = map(str.strip, statement.partition("="))
-                name = one_of("variable in the neuron's initial", name, neurons.equations.names)
-                neurons.state(name).set_item(slice(None), value, namespace={})
-        self.sensors, self.neurons = sensors, neurons
-
-        index = np.where(is_sensor, np.cumsum(is_sensor), np.cumsum(~is_sensor)) - 1
-        links = links[~is_sensor[links[:, 1]]]
-        sensory = is_sensor[links[:, 0]]
-        pathways = ("sensory", sensors, sensory), ("internal", neurons, ~sensory)
-        synapses = {}
-        for name, source, which in pathways:
-            if which.any():
-                made = Synapses(source, neurons, on_pre=neuron.on_spike, name=name, **shared)
-                made.connect(i=index[links[which, 0]], j=index[links[which, 1]], namespace={})
-                synapses[name] = made
-                self.network.add(made)
-        #: The `brian2.Synapses` "sensory" and "internal", where there are any.
-        self.synapses: Mapping[str, Any] = MappingProxyType(synapses)
+                raise _refusal(error, builder.making) from error
+        self.sensor_ids = read_only(builder.sensor_ids)
+        self.neuron_ids = read_only(builder.neuron_ids)
+        #: For each neuron, the anatomy that it belongs to.
+        self.owners = read_only(builder.owners)
+        self.noise = builder.noise
 
     def advance(self, milliseconds: int) -> None:
         """As `network.run` for so many `milliseconds`, but prepare only after a change.
@@ -209,6 +161,8 @@ class Brain(Fixed):
         variables = self.network.variables()
         starts = self.network.start.edited(variables, midway=False)
         state = {"time": np.array(self.network.t_)}
+        if self.noise:
+            state |= {"noise": self.noise.streams.copy(), "noise began": self.noise.began.copy()}
         for key, variable in variables.items():
             state[key] = variable.values.copy()
             state[f"{key} at the start"] = starts[key].copy()
@@ -221,11 +175,16 @@ class Brain(Fixed):
         unlike = unlike or [key for key in variables if state[key].shape != present[key].shape]
         if unlike:
             raise ValueError(f"this state is of another network: the two differ in {unlike[0]}")
+        for pathway in self._pathways():
+            episode.check_queue(pathway, state[f"{pathway.name} queue"])
         for key, variable in variables.items():
             variable.values[:] = state[key]
             self.network.start.values[key] = state[f"{key} at the start"].copy()
         for pathway in self._pathways():
             episode.enqueue(pathway, state[f"{pathway.name} queue"])
+        if self.noise:
+            self.noise.streams[:] = state["noise"]
+            self.noise.began[:] = state["noise began"]
         self.network.start.leave(variables)
         self._set_time(float(state["time"]))
 
@@ -237,11 +196,13 @@ class Brain(Fixed):
             raise ValueError(f"mask must have shape ({self._count},), not {chosen.shape}")
         if mask is None:
             self._set_time(0.0)
+        if self.noise:
+            self.noise.reset(chosen, round(self.network.t_ / self.clock.dt_))
         variables, start = self.network.variables(), self.network.start
         start.take_edits(variables, midway=False)
         for key, variable in variables.items():
             values = start.values[key]
-            if variable.name in ("lastspike", "lastupdate"):
+            if variable.name in ("lastspike", "lastupdate", "bib_began"):
                 values = values + self.network.t_  # the episode starts now
             where = chosen.all() if variable.array.scalar else self._among(chosen, variable.group)
             np.copyto(variable.values, values, where=where)

@@ -6,6 +6,7 @@ Importing this module imports brian2.
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -37,6 +38,7 @@ class SteppingNetwork(b2.Network):
         super().__init__(name="bib")
         self.schedule = SCHEDULE
         self.clock = clock
+        self._dt: float = clock.dt_
         self.start = episode.Start()
         self.t_: float = 0.0
         self._parts: list[Any] = []
@@ -158,16 +160,19 @@ class SteppingNetwork(b2.Network):
         return design, [x.tobytes() for key, x in starts.items() if key != "sensors.rate"]
 
     def advance(self, milliseconds: int, namespace: Mapping[str, Any]) -> None:
-        """`run`, in steps of 1 ms if every clock allows that."""
+        """`run`, in the clock's first time step if every clock allows that."""
         parts = self.parts()
-        first = round(self.t_ * 1000)
-        in_step = self.clock.dt_ == 0.001 and abs(self.t_ * 1000 - first) < 1e-4
+        dt = self._dt
+        first = round(self.t_ / dt)
+        steps = round(milliseconds * 0.001 / dt)
+        left_over = abs(self.t_ / dt - first) + abs(milliseconds * 0.001 / dt - steps)
+        in_step = self.clock.dt_ == dt and left_over < 1e-4
         if not (in_step and all(part.clock is self.clock for part in parts)):
             self.run(milliseconds * b2.ms, namespace=namespace)
             return
         active = [part for part in parts if part.active]
         step, time = (self.clock.variables[name].get_value() for name in ("timestep", "t"))
-        step[0], time[0] = first, first * 0.001
+        step[0], time[0] = first, first * dt
         end = self.t_ + milliseconds * 0.001
         with self._running(self._variables):
             self.prepare(active, namespace)
@@ -175,14 +180,14 @@ class SteppingNetwork(b2.Network):
             for part in active:
                 plain = type(part).run is b2.BrianObject.run
                 # A call through brian2's weak proxies takes as long as a small brain's arithmetic.
-                jobs += [code.__call__ for code in part.code_objects] if plain else [part.run]
+                jobs += [_job(code) for code in part.code_objects] if plain else [part.run]
             may_stop = any(type(part).run is not b2.BrianObject.run for part in active)
             self._stopped = b2.Network._globally_stopped = False
-            for now in range(first + 1, first + 1 + milliseconds):
+            for now in range(first + 1, first + 1 + steps):
                 for job in jobs:
                     job()
                 step[0] = now
-                self.t_ = time[0] = now * 0.001
+                self.t_ = time[0] = now * dt
                 if may_stop and (self._stopped or b2.Network._globally_stopped):
                     break
             else:
@@ -191,6 +196,13 @@ class SteppingNetwork(b2.Network):
                 part.after_run()
                 if isinstance(part, b2.NeuronGroup | b2.Synapses):
                     part._check_for_invalid_states()  # brian2's warning about NaN
+
+
+def _job(code: Any) -> Callable[[], Any]:
+    """What calling a code object does, less an update of its namespace that would do nothing."""
+    if isinstance(code, b2.NumpyCodeObject) and not code.nonconstant_values:
+        return functools.partial(code.run_block, "run")
+    return code.__call__
 
 
 def _snapshot(value: object) -> Any:
