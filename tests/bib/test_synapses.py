@@ -243,6 +243,7 @@ def test_constants_keep_every_bit_and_the_functions_are_brian2s():
         ({"synapse": {"on_pre": "V_post += 1"}}, "refuses the synapse's.*[Uu]nit"),
         ({"synapse": {"on_post": "V_post += w"}}, "refuses the synapse's.*\"?w"),
         ({"synapse": {"on_pre": "V_post += V_pre"}}, "refuses the synapse's.*V_pre"),
+        ({"synapse": {"model": "w : 1 (constant) x = print(1) : 1"}}, "unknown function"),
         ({"synapse": {"model": "w"}}, "refuses the synapse's"),
         ({"synapse": {"model": "w : 1", "initial": "v = 1"}}, "choose from delay, w"),
         ({"synapse": {"model": "g_post = 1 : 1 (summed)"}}, "needs a parameter g"),

@@ -23,6 +23,8 @@ FUNCTIONS = (
     *("sin", "sinh", "sqrt", "tan", "tanh", "timestep"),
 )
 MAX_CHARACTERS = 10_000
+#: The end of a line in a model: a unit, and then flags, whose parentheses are not a call.
+FLAGGED = re.compile(r":[^:=()\n]*\([a-z ,-]*\)")
 _NOT_ARITHMETIC = re.compile(
     r"[^\w\s+\-*/%()<>=!:;,.]|\b_|\.\s*(?!e[-+]?\d)[a-z_]", re.ASCII | re.IGNORECASE
 )
@@ -119,8 +121,7 @@ def _check(part: str, field: str, text: object) -> None:
             "equations, with no quotes, brackets, attributes or leading underscores, "
             f"not {text!r:.80}"
         )
-    # In a model, the parentheses after a unit hold flags. brian2 reads no others there.
-    expressions = re.sub(r":.*", ":", bare(text)) if field == "model" else bare(text)
+    expressions = FLAGGED.sub(":", bare(text)) if field == "model" else bare(text)
     for called in re.findall(r"(\b\w+|\))\s*\(", expressions):
         if called not in ("and", "or", "not"):
             exactly(f"function in the {part}'s {field}", called, FUNCTIONS)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from animatgym.controllers.bib.equations import Neuron, Synapse, bare
+from animatgym.controllers.bib.equations import FLAGGED, Neuron, Synapse, bare
 
 PATHWAYS = ("sensory", "internal")
 
@@ -63,7 +63,7 @@ class Equations:
     def _own(self, text: str, post: str) -> str:
         """The text with each brain's own time and numbers. `post` is "_post" in a synapse."""
         if self.timed or self.numbered:
-            text = _SHARED.sub("", text)
+            text = FLAGGED.sub(lambda flags: _SHARED.sub("", flags[0]), text)
         if self.timed:
             times = r"\b(t|lastspike|lastupdate)(_pre|_post)?\b"
             text = re.sub(times, rf"(\g<0> - bib_began{post})", text)
