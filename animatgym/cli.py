@@ -100,7 +100,7 @@ def evolve(
     ] = None,
     method: Annotated[
         str | None,
-        Option(help="racing (the default), grid, paper-grid, neat for bib, or module:Name."),
+        Option(help="cma, racing, grid, paper-grid, neat for bib, or module:Name."),
     ] = None,
     seed: Annotated[int | None, _count("Default: 0.")] = None,
     out: Annotated[Path | None, Option(help="Default: a new folder under runs/.")] = None,

@@ -169,6 +169,21 @@ class Encoding(Configured):
         """
         return [self.mutate(parent, rng) for parent in parents]
 
+    def from_vector(self, vector: np.ndarray) -> Genome:
+        """The genome that a `vector` of `size` numbers in -1..1 stands for; by default, itself.
+
+        An encoding that has a `size` takes such vectors, and so can be evolved by CMA-ES.
+        """
+        return vector.copy()
+
+    def to_vector(self, genome: Genome) -> np.ndarray:
+        """A vector that `from_vector` turns into this `genome`."""
+        return np.asarray(genome, float)
+
+    def first_vector(self, rng: np.random.Generator) -> np.ndarray:
+        """Where CMA-ES begins; by default, at a random genome from `rng`."""
+        return self.to_vector(self.sample(rng))
+
     def to_data(self, genome: Genome) -> Any:
         """The genome as JSON data."""
         return np.asarray(genome).tolist()

@@ -13,6 +13,7 @@ from animatgym.controllers.contract import held as held
 from animatgym.controllers.kernels import KernelEncoding, NetKernels, Workspace
 from animatgym.lanes import Kernel, Params, kernel, record
 from animatgym.lanes.random import random_below, random_gap, random_normal
+from animatgym.overrides import overrides
 
 
 class FlatNet(NamedTuple):
@@ -127,6 +128,11 @@ class FlatEncoding(KernelEncoding):
 
     def sample(self, rng: np.random.Generator) -> np.ndarray:
         return rng.uniform(-1, 1, self.size)
+
+    def first_vector(self, rng: np.random.Generator) -> np.ndarray:
+        if overrides(self, FlatEncoding, "sample"):
+            return super().first_vector(rng)
+        return np.zeros(self.size)  # a random network is saturated, and small steps change nothing
 
     def shape(self, length: int) -> tuple[int, ...]:
         return (length,)

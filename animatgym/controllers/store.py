@@ -49,20 +49,26 @@ def from_data(data: dict[str, Any]) -> Controller:
     return policy
 
 
+def pack_array(array: np.ndarray) -> dict[str, Any]:
+    """An array for a checkpoint: its bytes, which is exact, small and quick."""
+    text = base64.b64encode(array.tobytes()).decode()
+    return {"dtype": array.dtype.str, "shape": list(array.shape), "base64": text}
+
+
+def unpack_array(data: dict[str, Any]) -> np.ndarray:
+    values = np.frombuffer(base64.b64decode(data["base64"]), data["dtype"])
+    return values.reshape(data["shape"]).copy()
+
+
 def pack_genome(encoding: Encoding, genome: Genome) -> Any:
-    """A genome for a checkpoint: an array as its bytes, which is exact, small and quick."""
-    if not encoding.is_plain(genome):
-        return encoding.to_data(genome)
-    text = base64.b64encode(genome.tobytes()).decode()
-    return {"dtype": genome.dtype.str, "shape": list(genome.shape), "base64": text}
+    """A genome for a checkpoint."""
+    return pack_array(genome) if encoding.is_plain(genome) else encoding.to_data(genome)
 
 
 def unpack_genome(encoding: Encoding, data: object) -> Genome:
-    if not (isinstance(data, dict) and data.keys() == {"dtype", "shape", "base64"}):
-        return encoding.from_data(data)
-    return (
-        np.frombuffer(base64.b64decode(data["base64"]), data["dtype"]).reshape(data["shape"]).copy()
-    )
+    if isinstance(data, dict) and data.keys() == {"dtype", "shape", "base64"}:
+        return unpack_array(data)
+    return encoding.from_data(data)
 
 
 def check_storable(encoding: Encoding, kept: int) -> None:

@@ -1,6 +1,7 @@
 """Tasks, fitness, and the evolution methods."""
 
 from animatgym.evolve.choice import METHODS, default_method
+from animatgym.evolve.cma import CMAES
 from animatgym.evolve.evaluation import Score, evaluate, run_trials, score
 from animatgym.evolve.grid import GridGA, PaperGridGA
 from animatgym.evolve.method import Generation, Method
@@ -13,6 +14,7 @@ from animatgym.evolve.tasks import Task
 from animatgym.meter import spend
 
 __all__ = [
+    "CMAES",
     "METHODS",
     "NEAT",
     "TASKS",

@@ -10,7 +10,7 @@ from typing import Any, cast
 from animatgym import checks
 from animatgym.controllers import BIB, Encoding
 from animatgym.controllers.options import construct
-from animatgym.evolve import grid, neat, racing  # noqa: F401, each of which registers its methods
+from animatgym.evolve import cma, grid, neat, racing  # noqa: F401, each registers its methods
 from animatgym.evolve.method import Method, MethodMaker
 from animatgym.evolve.named import get_task
 from animatgym.evolve.outside import Judged, Yielded

@@ -43,6 +43,10 @@ def harvest_less_neurons(returns: np.ndarray, nodes: int) -> float:
     return mean_return(returns, nodes) - nodes / 100
 
 
+def is_mean_return(function: Fitness) -> bool:
+    return rises_with_returns(function) and function.__name__ == "mean_return"
+
+
 def rises_with_returns(function: Fitness) -> bool:
     """Whether it is known to depend on the returns alone, and to rise with each."""
     # By name, since a kernel that has been sent to another process is another object.

@@ -133,16 +133,19 @@ class GasNet(NodeRows):
 
     def pack(self, genomes: Sequence[Genome] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self.full:
-            genomes = [self._from_vector(g) if np.ndim(g) == 1 else g for g in genomes]
+            genomes = [self.from_vector(g) if np.ndim(g) == 1 else g for g in genomes]
         return super().pack(genomes)
 
-    def _from_vector(self, vector: Genome) -> np.ndarray:
+    def from_vector(self, vector: Genome) -> np.ndarray:
         if np.asarray(vector).dtype.kind in "iu" and np.abs(vector).max(initial=0) > 1:
             raise ValueError("a GasNet's genes in 0..99 must keep their shape, (nodes, genes)")
         vector = np.asarray(vector, float)
         if len(vector) != self.size or not np.isfinite(vector).all():
             raise ValueError(f"a flat genome of this GasNet is {self.size} finite numbers in -1..1")
         return np.clip(50 + 50 * vector, 0, 99).astype(int).reshape(self.nodes, -1)
+
+    def to_vector(self, genome: Genome) -> np.ndarray:
+        return (self.pack([genome])[0] + 0.5) / 50 - 1
 
     def check_genes(self, genes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         if genes.min() < 0 or genes.max() > 99 or (genes.dtype.kind == "f" and (genes % 1).any()):
