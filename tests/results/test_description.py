@@ -111,6 +111,8 @@ def test_each_option_of_an_encoding(task, controller, name, value, tmp_path):
 
 def method_cases():
     yield from [("racing", "population", 24), ("racing", "validation", 32), ("racing", "goal", 0.1)]
+    changes = dict(population=24, step=0.2, trials=8, diagonal=False, validation=32, goal=0.1)
+    yield from (("cma", name, value) for name, value in changes.items())
     yield "neat", "config", {"conn_delete_prob": 0.5}
     defaults = checks.defaults(genetics.neat_config) | {"population": 12}
     yield from (("neat", name, other(name, default)) for name, default in defaults.items())
@@ -120,6 +122,7 @@ def test_those_are_all_the_methods_options():
     listed = {(method, name) for method, name, _ in method_cases()}
     for method, kind in METHODS.items():
         own = set(inspect.signature(kind).parameters) - {"task", "encoding", "seed", "workers"}
+        own -= {"start"}  # which has tests of its own
         start = {"population"} if "grid" in method else {"options"}  # genomes; and NEAT's above
         assert {(method, name) for name in own - start} <= listed
 
@@ -130,6 +133,9 @@ def test_each_option_of_a_method(method, name, value):
         task = ag.Task("animatgym/FeedGrid-v0", env_options={"steps": 2}, trials=1)
         make = functools.partial(NEAT, task, BIB(task.example, resolution=2, interval=5))
         make = functools.partial(make, population=40)
+    elif method == "cma":
+        encoding = ag.get_task("delayed-response").encoding("citrus")
+        make = functools.partial(METHODS[method], "delayed-response", encoding)
     else:
         make = functools.partial(Racing, "gantry", ag.get_task("gantry").encoding())
 

@@ -195,6 +195,9 @@ def test_a_copy_of_a_method_goes_on_as_the_original(name, duplicate):
     if name == "neat":
         task = ag.Task("animatgym/FeedGrid-v0", env_options={"steps": 2}, trials=1)
         method = METHODS[name](task, BIB(task.example, resolution=2, interval=5), population=8)
+    elif name == "cma":
+        task = ag.get_task("delayed-response")
+        method = METHODS[name](task, task.encoding("citrus"))
     else:
         method = METHODS[name]("gantry", ag.get_task("gantry").encoding())
     next(method)
