@@ -11,6 +11,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector.utils import batch_space
 
 from animatgym.controllers import Controller, Encoding
@@ -44,6 +45,8 @@ def check_encoding(
     # A network whose actions never change would pass whatever it did with its memory.
     policy = max(policies, key=lambda p: len(set(map(repr, _act(p, observations[:steps])))))
     _check_controller(policy, observations[:steps])
+    _check_state(policy, observations[:steps])
+    _check_lesions(policy, observations[:steps])
     _check_batches(policy, film)
     _check_population(encoding, genomes, film)
 
@@ -94,10 +97,46 @@ def _check_controller(policy: Controller, observations: list[Any]) -> None:
         for one in (policy, twin):
             rest = _act(one, observations[half:], reset=False)
             require_equal(rest, actions[half:], f"{name} continues the episode")
+    require_equal(_act(_reloaded(policy), observations), actions, "a saved policy acts as before")
+
+
+def _reloaded(policy: Controller) -> Controller:
     with tempfile.TemporaryDirectory() as folder:
         policy.save(Path(folder, "policy.json"))
-        loaded = load(Path(folder, "policy.json"))
-    require_equal(_act(loaded, observations), actions, "a saved policy acts as before")
+        return load(Path(folder, "policy.json"))
+
+
+def _check_state(policy: Controller, observations: list[Any]) -> None:
+    half = len(observations) // 2
+    other = policy.intact()
+    _act(policy, observations[:half])
+    try:
+        state = policy.get_state()
+    except ValueError:  # it offers none
+        return
+    rest = _act(policy, observations[half:], reset=False)
+    other.set_state(state)
+    promise = "a state continues the episode in another instance"
+    require_equal(_act(other, observations[half:], reset=False), rest, promise)
+
+
+def _check_lesions(policy: Controller, observations: list[Any]) -> None:
+    """Sensors are left out, since the library holds those for any controller."""
+    offered = policy.lesionable()
+    before = _act(policy, observations)
+    for kind in ("nodes", "links", "gases"):
+        if names := offered.get(kind):
+            lesioned = policy.lesioned(**{kind: names[::2]})
+            actions = _act(lesioned, observations)
+            promise = f"a saved policy keeps its lesioned {kind}"
+            require_equal(_act(_reloaded(lesioned), observations), actions, promise)
+    require_equal(_act(policy, observations), before, "a lesion spares the intact policy")
+    if isinstance(policy, KernelController) and offered["nodes"]:
+        results = []
+        for value in (0.25, 0.75):
+            clamped = policy.clamped(nodes=dict.fromkeys(offered["nodes"], value))
+            results.append((_act(clamped, observations), clamped.named_values()))
+        require(not data_equivalence(*results, exact=True), "the kernels obey `holds`")
 
 
 def _check_batches(policy: Controller, film: list[list[Any]]) -> None:

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure, FigureBase
 from matplotlib.text import Text
 
 from animatgym import checks, files
-from animatgym.controllers import Controller, Encoding
+from animatgym.controllers import Controller, Encoding, lesions_of
 from animatgym.controllers.bib import BIBController
 from animatgym.controllers.citrus import CiTRuSController
 from animatgym.controllers.gasnet import GasNetController
@@ -144,6 +144,7 @@ def _heading(episode: Recording, task: str, seed: int) -> str:
     if isinstance(encoding, Encoding):
         variant = encoding.options.get("variant")
         name = type(encoding).__name__ + (f" ({variant})" if variant else "")
+        name = f"Lesioned {name}" if lesions_of(encoding) else name
     who = textwrap.shorten(f"{name:.40} on {task:.40}", 60, placeholder="\N{HORIZONTAL ELLIPSIS}")
     end = ", success" if episode.success else "" if episode.ended else " so far"
     return f"{who}, seed {seed}: return {round(sum(episode.rewards), 3):g}{end}"

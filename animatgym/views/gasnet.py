@@ -12,6 +12,7 @@ from matplotlib.colors import to_rgba, to_rgba_array
 from matplotlib.figure import FigureBase
 from matplotlib.patches import Annulus, Circle, Patch
 
+from animatgym.controllers import lesions_of
 from animatgym.controllers.gasnet import EXPONENTIAL, GasNetController, tabulate
 from animatgym.controllers.gasnet.structure import wiring
 from animatgym.views import graphs, traces
@@ -192,6 +193,8 @@ def _traces(part: FigureBase, episode: Recording) -> Update:
     traces.stack(ax, outputs[:, shown], names, (-1, 1))
     numbers = range(1, policy.variant.gas_count + 1)
     gases = np.array([courses * (p["gas"] == gas) @ p["spread"][shown].T for gas in numbers])
+    for gas, level in lesions_of(policy).gases.items():
+        gases[gas - 1] = level
     most = gases.max()
     for levels, colour in zip(gases / (most or 1), GASES, strict=False):
         for row in np.flatnonzero(levels.any(axis=0)):

@@ -25,6 +25,7 @@ from animatgym.controllers.kernels import KernelController
 from animatgym.controllers.store import Spaces
 from animatgym.evolve import GridGA
 from animatgym.lanes import kernel, tanh
+from animatgym.testing import check_encoding
 
 SPACES = Spaces(gym.spaces.Box(-2, 2, (3,)), gym.spaces.Box(-1, 1, (2,)))
 FILM = np.random.default_rng(1).uniform(-2, 2, (8, 19, 3)).astype(np.float32)
@@ -60,6 +61,9 @@ class Mixer(Controller):
         for node, value in (self.outputs or {}).items():
             action[..., node] = value
         return action
+
+    def replicated(self, count):
+        return copy.deepcopy(self)
 
     def lesionable(self):
         return super().lesionable() | {"nodes": [0, 1]}
@@ -130,7 +134,7 @@ def test_every_way_of_copying_keeps_the_lesions(form, normalized, tmp_path):
         assert actions(twin.intact()) == before
     assert actions(policy.encoding.build(policy.genome.copy())) == expected
     assert policy.predict(FILM[0])[0].tobytes() == actions(policy, FILM[:1])
-    if form is not Mixing:
+    if not (form is Mixing and normalized):
         assert actions(policy.replicated(19)) == expected
 
 
@@ -234,6 +238,21 @@ def test_kernels_that_do_not_say_that_they_hold_nodes_offer_none():
         with pytest.raises(ValueError, match="this policy offers none"):
             policy.lesioned(**keywords)
     assert not Other.holds_nodes
+
+
+def test_the_check_notices_kernels_that_ignore_their_holds():
+    @kernel
+    def careless(p, net, inputs, memory, outputs):
+        for k in range(p.outputs):
+            outputs[k] = tanh(net.genes[k] * inputs[k])
+
+    class Careless(HeldChain):
+        brain = flat_brain(careless)
+        holds_nodes = True
+
+    env = gym.make("MountainCarContinuous-v0", max_episode_steps=5)
+    with pytest.raises(AssertionError, match="the kernels obey `holds`"):
+        check_encoding(Careless(env), env)
 
 
 def test_a_file_whose_lesions_are_damaged_is_refused(tmp_path):

@@ -305,3 +305,10 @@ def test_bad_input():
     net.core.w.data[0, 0] = torch.nan
     with pytest.raises(ValueError, match="w holds NaN"):
         net.policy()
+
+
+def test_a_lesioned_policy_is_refused():
+    policy = ag.load("pattern-10-4-ctrnn")
+    for lesion in ({"nodes": [1]}, {"links": [(0, 1)]}, {"sensors": [0]}):
+        with pytest.raises(ValueError, match=r"give it policy.intact\(\)"):
+            Network(policy.lesioned(**lesion))

@@ -71,6 +71,11 @@ class CiTRuSController(FixedParameters, KernelController):
     def _node_table(self) -> dict[str, np.ndarray]:
         return {name: self.net.nodes[name][: self.nodes].astype(float) for name in NAMES}
 
+    @property
+    def first_y(self) -> int:
+        """The row of memory that holds node 0's y. All the g follow all the y."""
+        return 1 + self.nodes + len(self.reads)
+
     def _rows_from(self, first: int) -> np.ndarray:
         return read_only(self.memory[..., first : first + self.nodes])
 
@@ -82,12 +87,12 @@ class CiTRuSController(FixedParameters, KernelController):
     @property
     def y(self) -> np.ndarray:
         """Each node's state."""
-        return self._rows_from(1 + self.nodes + len(self.reads))
+        return self._rows_from(self.first_y)
 
     @property
     def g(self) -> np.ndarray:
         """The rate at which each node moved in the last step."""
-        return self._rows_from(1 + 2 * self.nodes + len(self.reads))
+        return self._rows_from(self.first_y + self.nodes)
 
     def values_in(self, memory: np.ndarray) -> dict[str, np.ndarray]:
         """For node i: `output_i` is z, `state_i` is y, and `rate_i` is g.
@@ -96,17 +101,21 @@ class CiTRuSController(FixedParameters, KernelController):
             memory: (..., rows).
         """
         n = self.nodes
-        y = 1 + n + len(self.reads)
+        y = self.first_y
         values: dict[str, np.ndarray] = {}
         for name, first in (("output", 1), ("state", y), ("rate", y + n)):
             values |= columns(name, memory[..., first : first + n])
         return values
 
     def state_rows(self) -> dict[str, int]:
-        y = 1 + self.nodes + len(self.reads)
+        if not self.encoding.holds_nodes:  # a subclass's own kernels may remember more
+            return super().state_rows()
+        y = self.first_y
         return {f"state_{i}": y + i for i in range(self.nodes)}
 
     def _settle(self, memory: np.ndarray) -> None:
+        if not self.encoding.holds_nodes:
+            return
         n = self.nodes
-        y = 1 + n + len(self.reads)
+        y = self.first_y
         memory[:, 1 : 1 + n] = outputs_at(self.net.nodes[:n], memory[:, y : y + n])

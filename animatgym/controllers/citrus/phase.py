@@ -71,7 +71,7 @@ class _Field:
         if batch:
             raise ValueError("give one observation, not a batch")
         self._networks = Networks(encoding, *encoding.pack([policy.genome]), whole=True)
-        first = policy.state_rows()["state_0"]
+        first = policy.first_y
         self._y = slice(first, first + policy.nodes)
         self._g = slice(first + policy.nodes, first + 2 * policy.nodes)
         self._height = policy.memory.shape[-1]

@@ -121,15 +121,20 @@ class GasNetController(FixedParameters, KernelController):
         return super()._offered(kind)
 
     def state_rows(self) -> dict[str, int]:
+        if not self.encoding.holds_nodes:  # a subclass's own kernels may remember more
+            return super().state_rows()
         n = self.nodes
         outputs = {f"output_{i}": layout.OUTPUT * n + i for i in range(n)}
         return outputs | {f"emission_{i}": layout.COURSE * n + i for i in range(n)}
 
     def _settle(self, memory: np.ndarray) -> None:
+        if not self.encoding.holds_nodes:
+            return
         n = self.nodes
         emission = memory[:, layout.COURSE * n : (layout.COURSE + 1) * n]
         if emission.min() < 0 or emission.max() > 1:
             raise ValueError("an emission must be in 0..1")
         never = ~cast(layout.Net, self.net).sources[:, :n].any(axis=0)
-        for i in np.flatnonzero(never & emission.any(axis=0)):
+        if (wrong := never & emission.any(axis=0)).any():
+            i = wrong.argmax()
             raise ValueError(f"emission_{i} must be 0, since node {i} can never emit")
