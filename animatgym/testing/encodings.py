@@ -15,11 +15,13 @@ from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector.utils import batch_space
 
 from animatgym.controllers import Controller, Encoding
-from animatgym.controllers.kernels import KernelEncoding
+from animatgym.controllers.kernels import KernelController, KernelEncoding
+from animatgym.controllers.policy import fresh
 from animatgym.controllers.spaces.parts import stacked
 from animatgym.controllers.store import load
 from animatgym.episodes import step_by_step
 from animatgym.evolve import Task, run_trials
+from animatgym.overrides import overrides
 from animatgym.testing.kernels import check_brain
 from animatgym.testing.promises import COPIES, COUNT, require, require_equal, samples
 
@@ -107,8 +109,10 @@ def _reloaded(policy: Controller) -> Controller:
 
 
 def _check_state(policy: Controller, observations: list[Any]) -> None:
+    if not overrides(policy, Controller, "set_state"):
+        return
     half = len(observations) // 2
-    other = policy.intact()
+    other = fresh(policy)
     _act(policy, observations[:half])
     try:
         state = policy.get_state()
@@ -135,7 +139,7 @@ def _check_lesions(policy: Controller, observations: list[Any]) -> None:
         results = []
         for value in (0.25, 0.75):
             clamped = policy.clamped(nodes=dict.fromkeys(offered["nodes"], value))
-            results.append((_act(clamped, observations), clamped.named_values()))
+            results.append((*_act(clamped, observations), clamped.named_values()))
         require(not data_equivalence(*results, exact=True), "the kernels obey `holds`")
 
 
