@@ -17,6 +17,7 @@ NAMES = (
     "show",
     "suite",
     "gradients",
+    "lesions",
 )
 
 if __name__ == "__main__":

@@ -12,6 +12,10 @@ def rollouts(task, name):
     """Every episode of a pattern task has the same length, whatever a lesion does."""
     env, policy = ag.get_task(task).make(), ag.load(f"{task}-{name}")
     offered = policy.lesionable()
+    if gases := offered["gases"]:
+        yield beside_intact(
+            f"{task}-{name}, a gas lesioned", env, policy.lesioned(gases=gases[-1:])
+        )
     for kind, names in offered.items():
         if names:
             clamped = policy.clamped(**{kind: {names[-1]: 0.25}})

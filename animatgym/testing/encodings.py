@@ -140,7 +140,9 @@ def _check_lesions(policy: Controller, observations: list[Any]) -> None:
         for value in (0.25, 0.75):
             clamped = policy.clamped(nodes=dict.fromkeys(offered["nodes"], value))
             results.append((*_act(clamped, observations), clamped.named_values()))
-        require(not data_equivalence(*results, exact=True), "the kernels obey `holds`")
+        require(
+            not data_equivalence(results[0], results[1], exact=True), "the kernels obey `holds`"
+        )
 
 
 def _check_batches(policy: Controller, film: list[list[Any]]) -> None:

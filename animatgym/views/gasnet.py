@@ -86,6 +86,7 @@ def _plane(
     ax.set_title("Network" + (left_out or some_of(len(pairs), (weights != 0).sum(), "links")))
 
     sources = shown[emitters[shown]]
+    sources = sources[~np.isin(p["gas"][sources], list(lesions_of(policy).gases))]  # no cloud
     clouds, opacity = _clouds(ax, policy, sources, centres if spatial else places, spatial)
     colours = to_rgba_array(GASES)[p["gas"][sources] - 1].repeat(SHELLS, axis=0)
     kinds = np.where(shown < policy.encoding.params["motors"], "s", "o")
