@@ -142,6 +142,8 @@ def _panel(
         level = float(np.median(group.column(measure)))
         dashes = _LEVELS[number % len(_LEVELS)]
         lines.append(axes.axhline(level, color="#666", linewidth=1, linestyle=dashes, zorder=1))
+        if axis == "steps" and group.median_steps:
+            axes.plot(group.median_steps, level, "D", color="#666", markersize=4)
     axes.set_xscale("log")
     # The usual labels of a logarithmic axis are mathtext, which is off.
     axes.xaxis.set_major_locator(LogLocator(subs=_ticks(*axes.get_xlim())))

@@ -57,6 +57,12 @@ class Group:
         """To success, in `unit`; `inf` for a capped run."""
         return np.where(self.solved, self.column(self.unit), math.inf)
 
+    @property
+    def median_steps(self) -> float | None:
+        """The env steps that a run took, if those are known."""
+        known = all(result.get("steps") for result in self.results)
+        return float(np.median(self.column("steps"))) if known else None
+
     def cost(self, measure: str) -> np.ndarray:
         """One of `MEASURES`, signed so that lower is better."""
         return self.times if measure == TIME else -self.column(MEASURES[measure])

@@ -36,7 +36,8 @@ CURVES = (
     "A learning curve is the score of each run's best genome so far, on the first few unseen "
     "trials. The line is the median over runs, and from six runs on the band is its 95% interval "
     "at each point. A run that has succeeded keeps its last score. A line ends when all have, or "
-    "where the cap first stopped one. Grey lines are the medians of rows that were not evolved."
+    "where the cap first stopped one. Grey lines are the medians of rows that were not evolved, "
+    "and a diamond marks the env steps that a model was trained for."
 )
 RECONSTRUCTION = (
     " The arena's constants and several of the GA's are a reconstruction, so a verdict on a paper "

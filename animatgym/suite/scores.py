@@ -25,7 +25,9 @@ def of_genome(task: Task, encoding: Encoding, genome: Genome, trials: int) -> di
 
 def of_policy(task: Task, policy: AnyPolicy, trials: int) -> dict[str, Any]:
     # Even in a deterministic task, since the policy may have randomness of its own.
-    return _scores(task, episodes(task.source, policy, task.unseen_seeds(trials)))
+    result = _scores(task, episodes(task.source, policy, task.unseen_seeds(trials)))
+    trained = getattr(policy, "num_timesteps", None)  # as Stable-Baselines3 counts its env steps
+    return result | ({"steps": int(trained)} if trained else {})
 
 
 def _scores(task: Task, played: Trials) -> dict[str, Any]:

@@ -86,8 +86,11 @@ def settings(groups: Sequence[Group]) -> Iterator[Block]:
     if True in rules:
         who = "Success is" if rules == {True} else "In rows by paper-grid, success is"
         yield f"{who} by the paper's lenient rule, so read the unseen success beside it."
-    if outside := [group.name for group in groups if group.method in ("policy", "train")]:
-        yield f"No cap and no verdict applied to the making of {', '.join(outside)}."
+    for group in groups:
+        if group.method in ("policy", "train"):
+            steps = group.median_steps
+            took = f", which took {steps:,.0f} env steps" if steps else ""
+            yield f"No cap and no verdict applied to the making of {group.name}{took}."
     if not evolved:
         return
     first = evolved[0].settings

@@ -241,7 +241,7 @@ def test_each_row_of_the_example_is_short_and_runs(name, library):
     assert len([*filter(str.strip, inspect.getsourcelines(row.train or row.method)[0])]) < 10
     if row.train:
         small = dataclasses.replace(row, train=functools.partial(row.train, steps=1), unseen=8)
-        assert np.isfinite(outcome(small, 0)["result"]["unseen_return"])
+        assert outcome(small, 0)["result"]["steps"] == 128 * 64  # one rollout
     else:
         returns = outcome(dataclasses.replace(row, evaluations=1000), 0)["curve"]["unseen_return"]
         assert returns[-1] > returns[0]
