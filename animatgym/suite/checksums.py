@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import ast
 import contextlib
+import dis
 import enum
 import functools
 import hashlib
@@ -111,7 +112,9 @@ class _Walk:
             with contextlib.suppress(OSError):
                 text = code_of(function)
         yield from (text, function.__defaults__, function.__kwdefaults__)
-        read = [function.__globals__[name] for name in names if name in function.__globals__]
+        steps = (step for code in codes for step in dis.get_instructions(code))
+        used = dict.fromkeys(s.argval for s in steps if s.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
+        read = [function.__globals__[name] for name in used if name in function.__globals__]
         for cell in function.__closure__ or ():
             with contextlib.suppress(ValueError):  # a variable that has no value yet
                 read.append(cell.cell_contents)

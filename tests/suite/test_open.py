@@ -117,7 +117,7 @@ def test_a_module_of_own_rows_from_the_first_run_to_an_edit(mine):
         mine(old, new)
         with pytest.raises(ValueError, match=message):
             bench("own_rows:studies", "out")
-    mine("# the first of equals", "# another comment\n")
+    mine("# the first of equals", "# another comment\n\nargmax = 'only the name of an attribute'")
     assert bench("own_rows:studies", "out") == []
     assert Path("out/mine/runs.jsonl").read_bytes() == before
 
