@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import animatgym as ag
+from animatgym.suite import Results
 
 PARTS = """
 import numpy as np
@@ -80,7 +81,7 @@ def test_own_variant(command, tmp_path):
 
 def test_own_study_and_env_class(command, tmp_path):
     assert "Results are in out/mine" in command("bench parts:study --out out --workers 1")
-    assert len(list(tmp_path.glob("out/mine/*.run.json"))) == 1
+    assert len(Results(tmp_path / "out").runs) == 1
     assert "Solved" in command("evolve parts.py:Ones --env-option length=2 --controller mlp")
 
 
