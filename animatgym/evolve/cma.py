@@ -34,7 +34,7 @@ NOISY = 0.9  # a correlation between two ratings of a generation, below which no
 MOST_TRIALS = 16  # as a multiple of `trials`
 
 DEPTH = 32  # a candidate is validated on one trial for so many that its lineage has trained on,
-SHARE = 8  # and so many times its trials pass until the next
+SHARE = 4  # and so many times its trials pass until the next
 POPULATION = 24, 48
 
 

@@ -59,6 +59,10 @@ class Gaussian:
         self._strategy = kind(np.array(mean, float), sigma, population_size=population)
         self.population = population
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The library writes into its arrays, which a copy must not share or map from a file."""
+        return Gaussian.restored, (self.state(), len(self.mean), self._strategy._C.ndim == 1)
+
     @property
     def mean(self) -> np.ndarray:
         return self._strategy.mean
