@@ -14,6 +14,7 @@ NAMES = (
     "populations",
     "evolution",
     "bib",
+    "analysis",
     "show",
     "suite",
     "gradients",

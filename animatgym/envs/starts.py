@@ -7,6 +7,7 @@ that is read during an episode. If they differ in others, each trial's first sta
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -42,8 +43,10 @@ def starts_of(env: KernelEnv, seeds: np.ndarray, resets: Resets | None) -> Start
     params, places = _params_of(env, resets.settings)
     which = places[resets.which]
     raw = params.view(np.uint8).reshape(len(params), -1)
-    varies = np.zeros(raw.shape[1], np.uint8)
-    _differences(raw, varies)
+    words = raw.view(f"u{math.gcd(params.itemsize, 8)}")  # which are quicker to compare
+    differences = np.zeros_like(words[0])
+    _mark_differences(words, differences)
+    varies = differences.view(np.uint8)
     later, only_first = _bytes_read(env.dynamics, params.dtype)
     starts = Starts(params[:1])
     if varies[later].any():
@@ -104,8 +107,8 @@ def _as_arrays(settings: Sequence[Setting]) -> dict[str, np.ndarray] | None:
 
 
 @for_python
-def _differences(raw: np.ndarray, varies: np.ndarray) -> None:
-    """Mark the bytes in which some row differs from the first."""
+def _mark_differences(raw: np.ndarray, varies: np.ndarray) -> None:
+    """Mark the bits in which some row differs from the first."""
     for i in range(1, len(raw)):
         for b in range(len(varies)):
             varies[b] |= raw[i, b] ^ raw[0, b]

@@ -12,7 +12,17 @@ from animatgym.controllers.base import Trials
 from animatgym.controllers.kernels import KernelController
 from animatgym.envs.resets import Resets
 from animatgym.fused import Observer, Pair, Stage
-from animatgym.lanes import WIDTH, Lanes, aligned, cast, kernel, rows, transposed
+from animatgym.lanes import (
+    WIDTH,
+    Lanes,
+    aligned,
+    cast,
+    kernel,
+    lane_numbers,
+    rows,
+    transposed,
+    where,
+)
 from animatgym.recording import naming
 
 #: The tape is used again for each few trials, and at this size it stays in the cache.
@@ -29,7 +39,7 @@ class Tape(NamedTuple):
     outputs: np.ndarray
     memory: np.ndarray
     recent: np.ndarray  # (words, 16 steps, lanes)
-    words: np.ndarray  # (words, room)
+    words: np.ndarray  # (words, the steps of the trials and 16 to spare)
     firsts: np.ndarray  # where each trial starts on the tape
     lengths: np.ndarray
 
@@ -63,15 +73,16 @@ def _after(
     # Sixteen steps of sixteen trials are a square, whose columns go onto the tape.
     done = number - slot
     for word in range(len(tape.words)):
+        line = tape.words[word]
         square = transposed(rows(tape.recent) + word * WIDTH)
         for j in range(count):
-            start = tape.firsts[first + j] + done
             left = tape.lengths[first + j] - done
-            if left >= WIDTH:
-                rows(tape.words[word, start:])[0] = square[j]
-            else:
-                for t in range(left):
-                    tape.words[word, np.uint64(start + t)] = tape.recent[word, t, j]
+            if left > 0:
+                place = rows(line[np.uint64(tape.firsts[first + j] + done) :])
+                if left >= WIDTH:
+                    place[0] = square[j]
+                else:
+                    place[0] = where(lane_numbers() < left, square[j], place[0])
 
 
 _OBSERVER = Observer(_before, _after)
@@ -138,7 +149,7 @@ class Taping:
         at_once = max(TAPE_BYTES * len(seeds) // (total * self._words * 4 * WIDTH), 1) * WIDTH
         at_once = min(at_once, max(MOST_TAPE_BYTES, total * self.row_bytes) // trial_bytes) or 1
         room = int(np.add.reduceat(lengths, range(0, len(seeds), at_once)).max())
-        words = np.empty((self._words, room), np.uint32)
+        words = np.empty((self._words, room + WIDTH), np.uint32)
         recent = aligned(self._words, WIDTH).view(np.uint32)
         row = 0
         for first in range(0, len(seeds), at_once):
