@@ -36,7 +36,7 @@ class Starts(NamedTuple):
 
 def starts_of(env: KernelEnv, seeds: np.ndarray, resets: Resets | None) -> Starts:
     """For the trials with these uint64 seeds."""
-    if resets is None:
+    if resets is None or not resets.settings:
         return Starts(env.boxed_params())
     if len(resets.settings) == 1:
         return Starts(env.boxed_params(dict(resets.settings[0])))
@@ -65,7 +65,7 @@ def starts_of(env: KernelEnv, seeds: np.ndarray, resets: Resets | None) -> Start
     return starts
 
 
-def _params_of(env: KernelEnv, settings: Sequence[Setting]) -> tuple[Records, np.ndarray]:
+def _params_of(env: KernelEnv, settings: Sequence[Setting]) -> tuple[np.ndarray, np.ndarray]:
     """Some records, and the place of each setting's among them."""
     if _takes_arrays(env) and (arrays := _as_arrays(settings)):
         return np.ascontiguousarray(env.many_reset_params(arrays)), np.arange(len(settings))
@@ -103,7 +103,7 @@ def _as_arrays(settings: Sequence[Setting]) -> dict[str, np.ndarray] | None:
     lists = {name: [setting.get(name) for setting in settings] for name in settings[0]}
     if not all(set(map(type, values)) <= _NUMBERS for values in lists.values()):
         return None
-    return {name: np.array(values, float) for name, values in lists.items()}
+    return {name: np.fromiter(values, float, len(values)) for name, values in lists.items()}
 
 
 @for_python

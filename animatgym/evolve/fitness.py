@@ -60,7 +60,7 @@ def check_arguments(function: Fitness, measures: Sequence[str]) -> None:
     """Raise a ValueError unless the function takes what a task with these measures gives it."""
     names = ["returns", "nodes", "ends"][: 3 if measures else 2]
     try:
-        inspect.signature(getattr(function, "py_func", function)).bind(*names)
+        inspect.signature(getattr(function, "py_func", function), follow_wrapped=False).bind(*names)
     except ValueError:  # a function written in C need not have a signature
         return
     except TypeError:

@@ -11,7 +11,11 @@ import numpy as np
 from animatgym.recording.table import unknown_column
 
 #: Every table starts with these, which say where a row is from.
-INDEX = {"trial": np.dtype(np.int32), "seed": np.dtype(np.uint64), "step": np.dtype(np.int32)}
+INDEX: dict[str, np.dtype] = {
+    "trial": np.dtype(np.int32),
+    "seed": np.dtype(np.uint64),
+    "step": np.dtype(np.int32),
+}
 INDEX_BYTES = sum(dtype.itemsize for dtype in INDEX.values())
 OUTCOME = "reward", "success"
 

@@ -127,7 +127,7 @@ class Notebook:
 
     def _write(self, world: World, before: list[np.ndarray], action: object) -> None:
         info = world.info
-        values = getattr(self._policy, "named_values", dict)()
+        values: Mapping[str, object] = getattr(self._policy, "named_values", dict)()
         outcome = [float(world.reward), as_success(info.get("is_success", False))]
         actions = [at(action, path) for path, _ in self._acted]
         if not self._rows:

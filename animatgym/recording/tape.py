@@ -26,7 +26,7 @@ from animatgym.lanes import (
 from animatgym.recording import naming
 
 #: The tape is used again for each few trials, and at this size it stays in the cache.
-TAPE_BYTES = 2**21
+TAPE_BYTES = 2**22
 #: It may be this large, or as large as the table, for a whole block of long trials to fit.
 MOST_TAPE_BYTES = 2**26
 REWARD, SUCCESS, FIRST_COPIED = range(3)
@@ -54,7 +54,7 @@ def _keep(tape: Tape, source: np.ndarray, chosen: np.ndarray, word: int, number:
 
 @kernel
 def _before(stage: Stage, number: int) -> None:
-    tape = stage.notes
+    tape: Tape = stage.notes
     word = _keep(tape, stage.state, tape.state, FIRST_COPIED, number)
     word = _keep(tape, stage.outputs, tape.outputs, word, number)
     _keep(tape, stage.memory, tape.memory, word, number)
@@ -64,7 +64,7 @@ def _before(stage: Stage, number: int) -> None:
 def _after(
     stage: Stage, number: int, reward: Lanes, success: Lanes, first: int, count: int, running: int
 ) -> None:
-    tape = stage.notes
+    tape: Tape = stage.notes
     slot = number % WIDTH
     rows(tape.recent.view(np.float32))[REWARD * WIDTH + slot] = reward
     rows(tape.recent)[SUCCESS * WIDTH + slot] = cast(success, np.uint32)
@@ -103,7 +103,7 @@ class Taping:
         wanted.check([*naming.OUTCOME, *of_env, *actions, *of_policy])
 
         #: The wanted columns' types, in order.
-        self.dtypes = {"reward": np.dtype(float), "success": np.dtype(bool)}
+        self.dtypes: dict[str, np.dtype] = {"reward": np.dtype(float), "success": np.dtype(bool)}
         self.dtypes |= zip(of_env, state.values(), strict=True)
         self.dtypes |= dict.fromkeys(actions, np.dtype(space.dtype))
         self.dtypes |= zip(of_policy, (np.asarray(x).dtype for x in values.values()), strict=True)
@@ -119,7 +119,10 @@ class Taping:
         self._rows = [np.array(x, np.int64) for x in (state_rows, action_rows, memory_rows)]
         self._words = FIRST_COPIED + sum(map(len, self._rows))
         # What each word before the memory is.
-        self._kinds = {"reward": np.dtype(np.float32), "success": np.dtype(np.uint32)}
+        self._kinds: dict[str, np.dtype] = {
+            "reward": np.dtype(np.float32),
+            "success": np.dtype(np.uint32),
+        }
         self._kinds |= {name: self.dtypes[name] for name in self.of_env}
         self._kinds |= {actions[row]: np.dtype(np.float32) for row in action_rows}
 

@@ -81,7 +81,8 @@ class GasNetController(FixedParameters, KernelController):
         n = self.nodes
         net = cast(layout.Net, self.net)
         sources = np.flatnonzero(net.sources[gas - 1, :n])
-        return emission[..., sources] @ net.spread[:n, sources].T.astype(float)
+        # With the nodes first, each node's values in a recording stay together in memory.
+        return np.tensordot(net.spread[:n, sources].astype(float), emission.T[sources], 1).T
 
     def values_in(self, memory: np.ndarray) -> dict[str, np.ndarray]:
         """For node i: `output_i`, `emission_i`, `gas1_i` and so on, and each parameter that gas
