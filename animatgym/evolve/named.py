@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -172,6 +173,10 @@ def task_of(
         name = own_name
     around = around or trusted_wrappers(stored)
     task = with_env_options(name, {**(own if same else {}), **(options or {})}, around)
+    if same and (resets := policy.notes.get("reset_options")):
+        trials = math.lcm(task.trials, len(resets)) if isinstance(resets, list) else task.trials
+        alike = task.deterministic and isinstance(resets, dict)
+        task = dataclasses.replace(task, reset_options=resets, trials=trials, deterministic=alike)
     unchanged = same and not options and list(around) == stored
     if unchanged and policy.notes.get("threshold") is not None:
         return dataclasses.replace(task, threshold=policy.notes["threshold"])

@@ -12,7 +12,7 @@ import cloudpickle
 from animatgym import files
 from animatgym.controllers.base import Controller
 from animatgym.controllers.gasnet import Variant
-from animatgym.evolve import modules
+from animatgym.evolve import description, modules
 from animatgym.evolve.budget import Spending
 from animatgym.evolve.choice import make_method
 from animatgym.evolve.grid import CELLS
@@ -111,6 +111,8 @@ def _naming(task: Task) -> dict[str, Any]:
     """What lets `animatgym score` find the task, if a name and env options say all of it."""
     name = task.name if task.name in TASKS and TASKS[task.name].env == task.env else task.env
     notes = {"env_options": task.env_options, "threshold": task.threshold}
+    if task.reset_options is not None:
+        notes["reset_options"] = description.reset_options(task)
     if task.wrappers or task.vector_env or not files.is_data([name, notes]):
         return {}
     return {"task": name, "notes": files.as_data(notes)}

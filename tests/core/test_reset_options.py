@@ -136,6 +136,13 @@ def test_methods_keep_to_the_options_and_use_the_measures(method, place):
     assert generation.best_fitness == generation.mean_fitness == 33
 
 
+def test_a_stored_policy_finds_its_reset_options_again():
+    policy = ag.load("gantry-gasnet")
+    policy.notes = {"reset_options": [{"x": 30}, {"x": 60}, {"x": 90}]}
+    starts = ag.record(ag.evolve.task_of(policy), policy, range(4)).trials["start_x"]
+    assert starts.tolist() == [30, 60, 90, 30]
+
+
 def test_a_description_notices_a_change():
     def described(**changes):
         return description.of_task(dataclasses.replace(TASK, **changes))
