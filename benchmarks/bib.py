@@ -126,7 +126,7 @@ def measure():
         ours, *peer = generation(genomes)
         rows.append(Row(f"BIB: the {name} generation of 100, with growth", ours, "s", *peer, 50))
     ours, *peer = generation(first, synapse=STDP)
-    rows.append(Row("BIB: the first generation, with STDP", ours, "s", *peer, 10))
+    rows.append(Row("BIB: the first generation, with STDP", ours, "s", *peer, 50))
     rows.append(Row("BIB: score with lesions, over that without", lesion_cost(), "x", target=1.1))
     links, seconds, megabytes = in_new_process(large_brain)
     peaks = in_new_process(long_run)

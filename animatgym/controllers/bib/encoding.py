@@ -135,7 +135,8 @@ class BIB(ScalingEncoding):
 
     def most_rows(self, genomes: Sequence[Genome]) -> int:
         places = self.options["resolution"] ** 3
-        return MAX_SIZE // (places + min(places**2, MAX_LINKS))
+        variables = 1 + self.synapse.model.count(":")  # of each link, with its delay
+        return max(MAX_SIZE // (places + variables * min(places**2, MAX_LINKS)), 1)
 
     def to_data(self, genome: Genome) -> dict[str, Any]:
         return as_cppn(genome).to_data()
