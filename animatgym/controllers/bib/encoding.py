@@ -93,8 +93,8 @@ class BIB(ScalingEncoding):
 
     @classmethod
     def stored_options(cls, options: Mapping[str, Any]) -> dict[str, Any]:
-        """Without `synapse` and `dt` at their defaults, which are never written: the files and
-        checkpoints that lack them are of the same experiment."""
+        """The `options` without `synapse` and `dt` at their defaults, which are never written: the
+        files and checkpoints that lack them are of the same experiment."""
         unwritten = {"synapse": STATIC._asdict(), "dt": 1}
         return {k: x for k, x in options.items() if k not in unwritten or x != unwritten[k]}
 
