@@ -35,7 +35,7 @@ MOST_TRIALS = 16  # as a multiple of `trials`
 
 DEPTH = 32  # a candidate is validated on one trial for so many that its lineage has trained on,
 SHARE = 4  # and so many times its trials pass until the next
-POPULATION = 24, 48
+POPULATION = 32, 48
 
 
 @dataclasses.dataclass
@@ -69,7 +69,7 @@ class CMAES(Search):
         encoding: one with a `size`, whose genomes are so many numbers in -1..1 or follow from
             those by its `from_vector`.
         start: genomes or policies. The search and each restart begin at the best of them.
-        population: the genomes in a generation, until the first restart. By default 48, or 24 if
+        population: the genomes in a generation, until the first restart. By default 48, or 32 if
             trials are not fused.
         step: the first standard deviation of each gene. By default 0.1, or 0.02 with `start`.
         trials: those of each genome, until noise calls for more. By default the task's; or a

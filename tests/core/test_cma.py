@@ -103,9 +103,12 @@ def test_points_are_mirrored_into_the_bounds():
 
 
 def test_noise_brings_more_trials_and_the_best_is_not_a_lucky_genome():
-    run = list(itertools.islice(search({"noise": 0.5}), 110))
-    assert run[0].details["trials"] == 1 < max(record.details["trials"] for record in run)
-    assert run[-1].best == pytest.approx([0.3, -0.5, 0.1], abs=0.2)
+    misses = []
+    for seed in range(3):
+        run = list(itertools.islice(search({"noise": 0.5}, seed=seed), 130))
+        assert run[0].details["trials"] == 1 < max(record.details["trials"] for record in run)
+        misses.append(np.sum((run[-1].best - [0.3, -0.5, 0.1]) ** 2))
+    assert np.mean(misses) < 0.15  # a genome that is perfect in one trial misses by 0.75
 
 
 def test_without_noise_a_stalled_search_starts_again_with_more_genomes_and_keeps_its_best():
