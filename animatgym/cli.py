@@ -100,7 +100,7 @@ def evolve(
     ] = None,
     method: Annotated[
         str | None,
-        Option(help="cma, racing, grid, paper-grid, neat for bib, or module:Name."),
+        Option(help="cma, racing, neat, grid, paper-grid, or module:Name. Default: the best fit."),
     ] = None,
     seed: Annotated[int | None, _count("Default: 0.")] = None,
     out: Annotated[Path | None, Option(help="Default: a new folder under runs/.")] = None,
@@ -118,13 +118,14 @@ def evolve(
     ] = None,
     threshold: Annotated[float | None, Option(help="The mean return that solves the task.")] = None,
     normalize: Annotated[
-        bool, Option("--normalize", help="Measure the observations first, and standardise them.")
-    ] = False,
+        bool | None,
+        Option(help="Measure the observations first, and standardise them. Default: the task's."),
+    ] = None,
     envpool: Annotated[
         bool, Option("--envpool", help="Evolve in EnvPool's version of the env.")
     ] = False,
     evaluations: Annotated[
-        int | None, _count("The budget. For racing: 2,000,000, or 20,000 in a Python env.")
+        int | None, _count("The budget. By default 2,000,000, or 20,000 in a Python env.")
     ] = None,
     generations: Annotated[
         int | None, _count("The budget. For grid: 10,000. For neat: 50.")
@@ -156,7 +157,7 @@ def evolve(
         trials=trials,
         threshold=threshold,
         copies=copies,
-        normalize=normalize or None,
+        normalize=normalize,
         envpool=envpool or None,
         imports=own.modules or None,
         start=start or None,

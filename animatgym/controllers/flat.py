@@ -129,6 +129,12 @@ class FlatEncoding(KernelEncoding):
     def sample(self, rng: np.random.Generator) -> np.ndarray:
         return rng.uniform(-1, 1, self.size)
 
+    @property
+    def mutates_as_usual(self) -> bool:
+        """False if a subclass has a mutation of its own, in Python or as a kernel."""
+        own = overrides(self, FlatEncoding, "mutate", "offspring")
+        return not own and self.brain.mutate is mutate
+
     def first_vector(self, rng: np.random.Generator) -> np.ndarray:
         if overrides(self, FlatEncoding, "sample"):
             return super().first_vector(rng)

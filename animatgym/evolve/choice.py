@@ -9,6 +9,7 @@ from typing import Any, cast
 
 from animatgym import checks
 from animatgym.controllers import BIB, Encoding
+from animatgym.controllers.flat import FlatEncoding
 from animatgym.controllers.options import construct
 from animatgym.evolve import cma, grid, neat, racing  # noqa: F401, each registers its methods
 from animatgym.evolve.method import Method, MethodMaker
@@ -71,8 +72,13 @@ def make_method(
     return Judged(inner, named, task, encoding, seed, workers, start)
 
 
-def default_name(encoding: Encoding) -> str:
-    return "neat" if isinstance(encoding, BIB) else "racing"
+def default_name(task: Task | str, encoding: Encoding) -> str:
+    """The method that measures best, as docs/methods.md shows."""
+    if isinstance(encoding, BIB):
+        return "neat"
+    # CMA-ES would skip a mutation of the user's own.
+    flat = isinstance(encoding, FlatEncoding) and encoding.size > 1 and encoding.mutates_as_usual
+    return "cma" if flat and not get_task(task).deterministic else "racing"
 
 
 def default_method(
@@ -83,9 +89,11 @@ def default_method(
     workers: int | None = None,
     start: Starters | None = None,
 ) -> Search:
-    """What `animatgym evolve` uses: NEAT for Brain in a Box, and Racing for all else.
+    """What `animatgym evolve` uses: NEAT for Brain in a Box; CMA-ES for a `FlatEncoding`, unless
+    the task is deterministic or the encoding has its own mutation; and Racing for all else.
 
     Args:
         task, encoding, seed, workers, start: as for `Search`.
     """
-    return make_method(default_name(encoding), task, encoding, seed, workers, {"start": start})
+    name = default_name(task, encoding)
+    return make_method(name, task, encoding, seed, workers, {"start": start})

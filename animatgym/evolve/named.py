@@ -13,14 +13,46 @@ import gymnasium as gym
 
 from animatgym import checks, plugins
 from animatgym.controllers.base import Controller
+from animatgym.controllers.gasnet.base import MAX_NODES
+from animatgym.controllers.spaces import Actions, HasSpaces, Observations, spaces_of
 from animatgym.envs.base import KernelEnv
 from animatgym.episodes import wrappers
 from animatgym.evolve.fitness import harvest_less_neurons, worst_first
 from animatgym.evolve.tasks import Task
 
 _DIRECT = {"motors": "direct", "mutation_width": 10}
-#: For any other env.
-_USUAL: dict[str, Any] = {"trials": 4, "streak": 10, "options": {"gasnet": _DIRECT}}
+
+
+def _outputs(env: HasSpaces) -> int:
+    return Actions(spaces_of(env).action_space).size
+
+
+def _gasnet_nodes(env: HasSpaces) -> int:
+    """A node reads at most one element, and only every other node does."""
+    return min(2 * _outputs(env) + 20, MAX_NODES)
+
+
+def _ctrnn_nodes(env: HasSpaces) -> int:
+    return max(8, _outputs(env) + 2)
+
+
+def _product_range(env: HasSpaces) -> float:
+    """The products grow in number as the square of the sources, and their sum should not."""
+    return 56 / (4 + Observations(spaces_of(env).observation_space).size)
+
+
+#: For any other env. Most want a quick response, and with `dt=10` a node can settle in one step.
+_USUAL: dict[str, Any] = {
+    "trials": 4,
+    "streak": 10,
+    "normalize": True,
+    "options": {
+        "gasnet": {**_DIRECT, "mutation_rate": 0.05, "nodes": _gasnet_nodes},
+        "citrus": {"dt": 10, "product_range": _product_range},
+        "ctrnn": {"dt": 10, "max_tau": 100, "nodes": _ctrnn_nodes},
+        "mlp": {"hidden": (16, 16), "weight_range": 16},
+    },
+}
 
 
 def _gantry(env: str, name: str) -> Task:

@@ -78,7 +78,8 @@ class Run:
             # Options that the user has changed may change how it acts.
             self._start = list(checked(start, start[0].encoding))
         else:
-            self.encoding = normalize(task, encoding) if settings.normalize else encoding
+            if settings.normalize and not encoding.observations.normalization:
+                self.encoding = normalize(task, encoding)
             self._start = []
         options |= {"start": self._start} if self._start else {}
         name, seed = str(settings.method), settings.seed or 0

@@ -55,7 +55,7 @@ class Settings:
             if isinstance(value, list):
                 words += [word for item in value for word in (flag.removesuffix("s"), item)]
             elif isinstance(value, bool):
-                words += [flag] * value
+                words += [flag if value else f"--no-{name}"]
             elif name != "task" and value is not None:
                 words += [flag, str(value)]
         return shlex.join(words)
@@ -74,7 +74,10 @@ class Settings:
         normalized = policy.encoding.observations.normalization is not None
         if self.normalize and not normalized:
             raise ValueError("--normalize would change what the start policy sees: leave it out")
-        return dataclasses.replace(self, options=own | self.options, normalize=normalized or None)
+        if normalized and self.normalize is False:
+            raise ValueError("--no-normalize would change what the start policy sees: leave it out")
+        normalize = normalized if normalized or task.normalize else self.normalize
+        return dataclasses.replace(self, options=own | self.options, normalize=normalize)
 
     def make_task(self) -> Task:
         if self.envpool and self.wrappers:
@@ -89,6 +92,8 @@ class Settings:
             raise ValueError(f"--trials has no effect on {task.name}, which has only one episode")
         if self.threshold is not None:
             given["has_success"] = True
+        if self.normalize is False and task.normalize:
+            given["normalize"] = False
         if self.envpool:
             given["vector_env"] = functools.partial(_envpool, task.source.name, task.env_options)
         changes = {name: value for name, value in given.items() if value is not None}
@@ -120,7 +125,7 @@ class Setup(NamedTuple):
             kind = task.encoding_class(settings.controller)
             encoding = remake(kind, task.source.spaces, all_options)
         check_fit(task.example, encoding)  # where the policy is scored in the end
-        name = settings.method or default_name(encoding)
+        name = settings.method or default_name(task, encoding)
         method = method_class(name)
         spelt = {name: encoding.options.get(name, x) for name, x in settings.options.items()}
         settings = dataclasses.replace(
@@ -129,6 +134,7 @@ class Setup(NamedTuple):
             controller=encoding.name,
             method=checks.spelt(name, Method.known),
             seed=settings.seed or 0,
+            normalize=True if encoding.observations.normalization else settings.normalize,
             options={k: x for k, x in files.as_data(spelt).items() if k in encoding.options},
         )
         for name in _BUDGETS:
@@ -159,6 +165,7 @@ class Setup(NamedTuple):
             kind.stored_options({**options, **given.options}) if given.options else stored.options
         )
         changes["env_options"] = {**stored.env_options, **given.env_options}
+        changes.setdefault("normalize", bool(stored.normalize))  # whatever the default is now
         keeps = not given.options and kind is type(setup.encoding)
         asked = cls.of(dataclasses.replace(stored, **changes), all_options if keeps else None)
         for name, ours in setup.identity.items():
@@ -176,6 +183,7 @@ class Setup(NamedTuple):
         identity = dataclasses.asdict(self.settings) | {
             "options": self.encoding.options,
             "env_options": description.env_options(task),
+            "normalize": bool(self.settings.normalize),
             "trials": task.trials,
             "threshold": task.threshold,
         }

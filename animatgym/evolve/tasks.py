@@ -17,11 +17,12 @@ from gymnasium.vector import VectorEnv
 from animatgym import checks
 from animatgym.controllers import ENCODINGS
 from animatgym.controllers.base import Encoding
+from animatgym.controllers.kernels import KernelEncoding
 from animatgym.controllers.options import construct
 from animatgym.envs.base import KernelEnv
 from animatgym.envs.resets import DefaultReset, ResetOptions, default_settings, listed
 from animatgym.episodes import Source, check_measures, wrappers
-from animatgym.evolve import thresholds
+from animatgym.evolve import moments, thresholds
 from animatgym.evolve.fitness import Fitness, check_arguments, mean_return, rises_with_returns
 from animatgym.fixed import Frozen
 from animatgym.fused import bare
@@ -106,7 +107,10 @@ class Task:
             a row.
         deterministic: whether every episode is the same, so that one trial tells all.
         controller: the name of the default controller.
-        options: default options, by controller name. A subclass inherits its parent's.
+        options: default options, by controller name. A subclass inherits its parent's. A value may
+            be a function of the env.
+        normalize: whether `encoding` standardises the observations for networks made of kernels,
+            if they are a Box of up to 1,024 floats. It first watches random actions.
     """
 
     env: str | Callable[..., gym.Env]
@@ -130,6 +134,7 @@ class Task:
     deterministic: bool = False
     controller: str = "gasnet"
     options: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
+    normalize: bool = False
     _origin: Any = dataclasses.field(default=_Origin(), repr=False)
 
     def __post_init__(self) -> None:
@@ -141,7 +146,7 @@ class Task:
         if not callable(self.fitness):
             raise ValueError(f"fitness must be a function, not {self.fitness!r}")
         own["trials"] = checks.whole("trials", self.trials, 1, 4096)
-        for name in ("deterministic", "has_success"):
+        for name in ("deterministic", "has_success", "normalize"):
             checks.exactly(name, own.get(name, False), [True, False])
         own["streak"] = checks.whole("streak", self.streak, 1, 10**6)
         if self.copies is not None:
@@ -270,7 +275,16 @@ class Task:
             defaults |= self.options.get(str(vars(base).get("name")).casefold(), {})
         for name in getattr(make, "keywords", ()):  # a partial's own come before the task's
             defaults.pop(name, None)
-        return construct(make, env, defaults, options)
+        defaults = {name: x(env) if inspect.isfunction(x) else x for name, x in defaults.items()}
+        encoding = construct(make, env, defaults, options)
+        if not (self.normalize and _worth_normalizing(encoding)):
+            return encoding
+        found = self.source.found
+        if "moments" not in found:
+            found["moments"] = moments.of_random_actions(self.source, self.fresh_seed)
+        mean, std = found["moments"]
+        bias = (std == 0) & (np.abs(mean) <= 1)  # a network may depend on a constant input
+        return encoding.normalized(np.where(bias, 0, mean), std)
 
     @property
     def stride(self) -> int:
@@ -311,6 +325,14 @@ class Task:
 
 
 _AGREEMENTS = "success", "speed"
+
+
+def _worth_normalizing(encoding: Encoding) -> bool:
+    """Not a choice or a picture, nor for Python code that may know what its inputs mean."""
+    space = encoding.observation_space
+    floats = isinstance(space, gym.spaces.Box) and np.issubdtype(space.dtype, np.floating)
+    plain = isinstance(encoding, KernelEncoding) and not encoding.observations.normalization
+    return floats and plain and encoding.observations.size <= 1024
 
 
 def _bare(name: str) -> str:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from animatgym import checks
 from animatgym.controllers.base import Encoding, Genome, Trials
+from animatgym.episodes import episodes
 from animatgym.evolve.evaluation import run_trials, successes
+from animatgym.evolve.moments import RandomPolicy
 from animatgym.evolve.tasks import Task
 from animatgym.fused import bare
 
@@ -18,6 +22,11 @@ GOAL = 0.99
 KERNEL_TRIALS, PYTHON_TRIALS = 4096, 128
 #: The second has at least this many. They double each time that it is failed, up to so many times.
 SECOND_TRIALS, DOUBLINGS = 1024, 3
+#: Outside a kernel env it is passed early, by a margin that would survive so many more failures.
+#: Failures that are common enough to use up that margin all stay unseen in under 1% of tests.
+UNSEEN_FAILURES = 5
+#: Such a failure is as bad as the worst of so many trials of random actions.
+RANDOM_TRIALS = 8
 #: The seeds on which a deterministic task must give the same episode.
 REPEATS = 4
 
@@ -46,6 +55,10 @@ class Judge:
             raise ValueError(f"goal has no effect in a task that {why}: leave it out")
         self.goal = checks.real("goal", goal, 0, 1)
 
+    @property
+    def _caution(self) -> int:
+        return 2 ** min(self.rejections, DOUBLINGS)
+
     def promising(self, returns: np.ndarray, succeeded: np.ndarray) -> bool:
         """Whether a genome that did so in one evaluation is worth testing."""
         threshold = self.task.threshold
@@ -66,6 +79,27 @@ class Judge:
         failures, allowed = (~trials.successes).sum(), (1 - self.goal) * len(returns)
         return bool(failures > min((1 - self.goal) * planned, allowed + 3 * math.sqrt(allowed)))
 
+    def _beyond_doubt(self, trials: Trials, floor: Callable[[], float]) -> bool:
+        """Whether it is three standard errors above the mark, even after some more failures."""
+        threshold = self.task.threshold
+        values = trials.successes[0] * 1.0 if threshold is None else trials.returns[0]
+        mark = self.goal if threshold is None else threshold
+        margin = values.mean() - 3 * _standard_error(values) - mark
+        if len(values) < PYTHON_TRIALS or margin <= 0:
+            return False
+        failure = 0.0 if threshold is None else floor()
+        if failure >= mark:  # then random actions do not show how bad a failure is
+            return False
+        cost = values.mean() - min(values.min(), failure)
+        return bool(margin >= cost * UNSEEN_FAILURES * self._caution / len(values))
+
+    def _floor(self) -> float:
+        """The worst return of random actions."""
+        source = self.task.source
+        seeds = self._fresh_seeds(-(-RANDOM_TRIALS // self.task.trials))
+        policy = RandomPolicy(source.spaces.action_space, self.evaluations)
+        return float(episodes(source, policy, seeds).returns.min())
+
     def solves(self, genome: Genome, *, passed: int = 0) -> bool:
         """The verdict. `passed` is the size of a test that the genome has passed already."""
         if self.task.declares_no_success:
@@ -80,27 +114,34 @@ class Judge:
             return self.passes(trials)
         if passed < self.trials and not self._test(genome, self.trials):
             return False
-        size = max(self.trials, SECOND_TRIALS) * 2 ** min(self.rejections, DOUBLINGS)
-        solved = self._test(genome, size)
+        size = max(self.trials, SECOND_TRIALS) * self._caution
+        solved = self._test(genome, size, early=self.trials < SECOND_TRIALS)
         self.rejections += not solved
         return solved
 
-    def _test(self, genome: Genome, size: int) -> bool:
+    def _test(self, genome: Genome, size: int, *, early: bool = False) -> bool:
         whole, done = -(-size // self.task.trials), 0
         returns, succeeded = np.zeros((1, 0)), np.zeros((1, 0), bool)
-        for total in sorted({-(-whole // share) for share in (64, 8, 2, 1)}):
+        floor = functools.cache(self._floor)
+        shares = (64, 32, 16, 8, 4, 2, 1) if early else (64, 8, 2, 1)
+        for total in sorted({-(-whole // share) for share in shares}):
             more = self._fresh(genome, total - done)
             returns = np.hstack([returns, more.returns])
             succeeded = np.hstack([succeeded, more.successes])
             trials, done = Trials(returns, succeeded, more.nodes), total
             if self._hopeless(trials, whole * self.task.trials):
                 return False
+            if early and total < whole and self._beyond_doubt(trials, floor):
+                return True
         return self.passes(trials)
 
-    def _fresh(self, genome: Genome, evaluations: int) -> Trials:
+    def _fresh_seeds(self, evaluations: int) -> np.ndarray:
         first = self.task.verdict_seed + self.evaluations * self.task.stride
         self.evaluations += evaluations
-        seeds = self.task.seeds_from(first, evaluations)
+        return self.task.seeds_from(first, evaluations)
+
+    def _fresh(self, genome: Genome, evaluations: int) -> Trials:
+        seeds = self._fresh_seeds(evaluations)
         return run_trials(self.task, self.encoding, [genome], seeds, workers=self.workers)
 
 

@@ -123,7 +123,8 @@ class Condition:
 
     def make_method(self, encoding: Encoding, seed: int) -> Search:
         """The method of the run with this `seed`, for an `encoding` from `make_encoding`."""
-        method = default_name(encoding) if self.kind in ("default", "feed") else self.method
+        usual = self.kind in ("default", "feed")
+        method = default_name(self.task, encoding) if usual else self.method
         return make_method(method, self.task, encoding, seed, 1, self.method_options)
 
 

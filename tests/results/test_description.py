@@ -263,7 +263,7 @@ def test_score_uses_a_policys_own_env_options_when_its_module_is_named(run, monk
 def test_the_report_shows_settings_that_differ_between_rows(tmp_path):
     task = ag.Task("animatgym/Pattern-v0", name="short", trials=1, env_options={"steps": 3})
     rows = [
-        Condition(n, task, k, method="default", evaluations=100, unseen=4)
+        Condition(n, task, k, method="racing", evaluations=100, unseen=4)
         for n, k in [("a", "ctrnn"), ("b", toys.Leaky)]
     ]
     assert bench(Study("s", rows, runs=1), tmp_path, workers=1) == []

@@ -246,3 +246,37 @@ def test_a_success_beyond_the_cap_does_not_count(tmp_path):
     bench(Study("s", [row], runs=1), tmp_path, workers=1)
     page = report(tmp_path)[1].read_text()
     assert "| a | 0 of 1 |" in page and "over the cap" in page
+
+
+def pole_judge(monkeypatch, draw):
+    """For CartPole's threshold of 475, with returns from `draw`."""
+
+    def trials(task, encoding, genomes, seeds, workers):
+        returns = draw((1, len(seeds)))
+        return Trials(returns, np.zeros(returns.shape, bool), np.zeros(1))
+
+    monkeypatch.setattr(verdict, "run_trials", trials)
+    return verdict.Judge(ag.Task("CartPole-v1", trials=4), None, 1)
+
+
+@pytest.mark.parametrize(("level", "trials"), [(500.0, 128), (485.0, 256), (476.0, 1024)])
+def test_the_second_test_is_the_shorter_the_wider_the_margin(level, trials, monkeypatch):
+    judge = pole_judge(monkeypatch, lambda shape: np.full(shape, level))
+    assert judge.solves(None, passed=128)
+    assert 4 * judge.evaluations == trials + verdict.RANDOM_TRIALS
+
+
+@pytest.mark.parametrize("usual", [480, 490, 500, None])
+def test_nor_is_it_then_passed_by_rare_falls_that_it_did_not_see(usual, rng, monkeypatch):
+    def draw(shape):  # a mean just under the threshold
+        if usual is None:
+            return rng.normal(474.9, 100, shape)
+        return np.where(rng.random(shape) < (usual - 474.9) / (usual - 10), 10.0, usual)
+
+    judge = pole_judge(monkeypatch, draw)
+    monkeypatch.setattr(judge, "_floor", lambda: 10.0)
+    early = []
+    for _ in range(600):
+        judge.evaluations = judge.rejections = 0
+        early.append(judge.solves(None, passed=128) and judge.evaluations < 256)
+    assert np.mean(early) < 0.015
