@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import html
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 _MOST_LISTED = 200
+#: A notebook shows up to so many rows and columns; of more, so many at each end.
+_SHOWN_ROWS, _SHOWN_COLUMNS = (20, 5), (14, 6)
+_GAP = "\N{HORIZONTAL ELLIPSIS}"
 
 
 class UnknownColumn(KeyError, ValueError):
@@ -59,6 +63,32 @@ class ColumnTable(dict[str, np.ndarray]):
 
     def __repr__(self) -> str:
         return f"<{self.rows:,} rows of {listing(self, 12)}>"
+
+    def _repr_html_(self) -> str:
+        names = list(self)
+        shown = [None if i is None else names[i] for i in _both_ends(len(names), *_SHOWN_COLUMNS)]
+        lines = [[f"<th>{_cell(name)}</th>" if name else f"<th>{_GAP}</th>" for name in shown]]
+        for i in _both_ends(self.rows, *_SHOWN_ROWS):
+            cells = [_GAP if name is None or i is None else _cell(self[name][i]) for name in shown]
+            lines.append([f"<td>{cell}</td>" for cell in cells])
+        head, *body = (f"<tr>{''.join(line)}</tr>" for line in lines)
+        size = f"{self.rows:,} {'row' if self.rows == 1 else 'rows'}, {len(names):,} columns"
+        size += f": {html.escape(listing(names, 12)[:1000])}" if None in shown else ""
+        # MathJax would take a name with dollar signs for a formula.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore" style="overflow-x: auto">'
+            f"<table><thead>{head}</thead><tbody>{''.join(body)}</tbody></table><p>{size}</p></div>"
+        )
+
+
+def _both_ends(count: int, most: int, each: int) -> list[int | None]:
+    """The places that are shown, with None for the gap."""
+    return [*range(count)] if count <= most else [*range(each), None, *range(count - each, count)]
+
+
+def _cell(value: object) -> str:
+    text = f"{value:.4g}" if isinstance(value, float | np.floating) else str(value)
+    return html.escape(text if len(text) <= 40 else text[:39] + _GAP)
 
 
 class StepTable(ColumnTable):

@@ -9,13 +9,25 @@ from animatgym.views.figures import (
     world_figure,
 )
 from animatgym.views.fitness import fitness_figure
+from animatgym.views.inline import Picture
+from animatgym.views.lesions import lesion_figure, lesion_table
+from animatgym.views.maps import map_figure
+from animatgym.views.phase import phase_figure, phase_table
+from animatgym.views.sweeps import map_table
 
 __all__ = [
+    "Picture",
     "activity_figure",
     "cppn_figure",
     "episode_figure",
     "fitness_figure",
+    "lesion_figure",
+    "lesion_table",
+    "map_figure",
+    "map_table",
     "network_figure",
+    "phase_figure",
+    "phase_table",
     "show",
     "world_figure",
 ]

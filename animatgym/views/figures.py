@@ -8,14 +8,14 @@ import io
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 import gymnasium as gym
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.text import Text
 
 from animatgym import checks, files
-from animatgym.controllers import Controller, Encoding, lesions_of
+from animatgym.controllers import Encoding, lesions_of
 from animatgym.controllers.bib import BIBController
 from animatgym.controllers.citrus import CiTRuSController
 from animatgym.controllers.gasnet import GasNetController
@@ -23,10 +23,11 @@ from animatgym.envs.feed import FeedGrid
 from animatgym.envs.gantry import Gantry
 from animatgym.envs.pattern import Pattern
 from animatgym.episodes.players import AnyPolicy, Function, Model, Policy, as_policy, check_policy
-from animatgym.evolve import Task, get_task
-from animatgym.evolve.named import task_of
-from animatgym.views import bib, citrus, gasnet, generic, gif, worlds
+from animatgym.evolve import Task
+from animatgym.views import bib, citrus, gasnet, generic, gif, style, worlds
 from animatgym.views.episode import MAX_FRAMES, Panel, Probes, Recording, Update, record
+from animatgym.views.inline import Picture, PicturePath
+from animatgym.views.scores import task_for
 from animatgym.views.style import blank, styled
 
 STEPS, MAX_STEPS = 2000, 100_000
@@ -79,17 +80,13 @@ def _brain(policy: Policy) -> _Brain:
 
 
 @contextlib.contextmanager
-def _opened(policy: Policy, task: Where) -> Iterator[tuple[gym.Env, str]]:
+def opened(policy: Policy, task: Where) -> Iterator[tuple[gym.Env, str]]:
     """The env, able to render if it can be made so, and its name."""
-    if task is None:
-        if not isinstance(policy, Controller) or policy.task is None:
-            raise ValueError("this policy does not know its task: give one, such as task='gantry'")
-        task = task_of(policy)
     with contextlib.ExitStack() as stack:
         if isinstance(task, gym.Env):
             env, name = task, None
         else:
-            task = get_task(task)
+            task = task_for(policy, task)
             if task.vector_env:
                 raise ValueError("a vector env cannot be drawn: give an env that is like one copy")
             source, name = task.source, task.name
@@ -118,7 +115,7 @@ def scene(
     policy = as_policy(policy)
     brain, seed = _brain(policy), checks.whole("seed", seed, 0, 2**64 - 1)
     steps = brain.steps if steps is None else checks.whole("steps", steps, 1, MAX_STEPS)
-    with _opened(policy, task) as (env, name):
+    with opened(policy, task) as (env, name):
         check_policy(env, policy)
         world = _world(env)
         episode = record(env, policy, seed, steps, Probes(world.probe, brain.probe, world.frame))
@@ -160,7 +157,7 @@ def _draw(episode: Recording, rows: Sequence[Strip], heading: str | None) -> Sce
         parts = strip.subfigures(1, len(row), squeeze=False, width_ratios=[p.width for p in row])
         updates += [panel.draw(part, episode) for panel, part in zip(row, parts.flat, strict=True)]
     if heading:
-        figure.suptitle(heading, x=0.01, ha="left", size=11, weight="bold")
+        style.heading(figure, heading)
         clock = figure.text(0.99, 1 - 0.09 / figure.get_figheight(), "", ha="right", va="top")
         updates.append(lambda moment: _tick(clock, moment, episode))
 
@@ -176,7 +173,7 @@ def _tick(clock: Text, moment: int, episode: Recording) -> list[Any]:
     return [clock]
 
 
-@styled()
+@overload
 def show(
     policy: AnyPolicy,
     task: Where = None,
@@ -185,8 +182,35 @@ def show(
     *,
     steps: int | None = None,
     frames: int = 100,
-) -> Path:
+) -> Path: ...
+
+
+@overload
+def show(
+    policy: AnyPolicy,
+    task: Where = None,
+    *,
+    out: None,
+    seed: int = 0,
+    steps: int | None = None,
+    frames: int = 100,
+) -> Picture: ...
+
+
+@styled()
+def show(
+    policy: AnyPolicy,
+    task: Where = None,
+    out: files.StrPath | None = "policy.gif",
+    seed: int = 0,
+    *,
+    steps: int | None = None,
+    frames: int = 100,
+) -> Path | Picture:
     """Write one episode to `out`: animated in a .gif, or at its last step in a .png.
+
+    It returns the path, which a notebook shows as the picture. With `out=None` it writes nothing,
+    and returns the animation as a `Picture`.
 
     Args:
         policy: anything that `animatgym.rollout` takes. It is reset and run.
@@ -195,20 +219,25 @@ def show(
         steps: stop after so many. By default 2,000, or for a BIB at most 25 s of spiking.
         frames: the most in a GIF, after its first. A longer episode skips steps evenly.
     """
-    out = Path(out)
-    if out.suffix.lower() not in (".gif", ".png"):
+    suffix = ".gif" if out is None else Path(out).suffix.lower()
+    if suffix not in (".gif", ".png"):
         raise ValueError(f"cannot write a picture to {out}: end its name in .gif or .png")
     frames = checks.whole("frames", frames, 1, MAX_FRAMES)
     figure, update, episode = scene(policy, task, seed, steps)
-    if out.suffix.lower() == ".gif":
+    if suffix == ".gif":
         moments = episode.moments(frames)
         # About 7 s in all, in the hundredths of a second that a GIF counts in.
         content = gif.animate(figure, update, moments, 10 * min(700 // len(moments), 40))
     else:
         figure.savefig(file := io.BytesIO(), format="png", dpi=PNG_DPI)
         content = file.getvalue()
+    picture = Picture(content, suffix[1:], round(figure.bbox.width))
+    if out is None:
+        return picture
     files.write_atomically(out, content)
-    return out
+    path = PicturePath(out)
+    path.picture = picture
+    return path
 
 
 @styled()

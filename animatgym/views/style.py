@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.lines import Line2D
+
+from animatgym.views.inline import InlineFigure
 
 # From Okabe and Ito's and from Tol's colours, which readers with colour blindness can tell apart.
 ORANGE, SKY, BLUE, RED, WINE = "#E69F00", "#56B4E9", "#0072B2", "#D55E00", "#AA3377"
@@ -44,7 +48,7 @@ def styled() -> Iterator[None]:
 
 def blank(width: float, height: float) -> Figure:
     """A figure of this size in inches, which pyplot knows nothing of."""
-    figure = Figure((width, height), dpi=100, layout="constrained")
+    figure = InlineFigure((width, height), dpi=100, layout="constrained")
     FigureCanvasAgg(figure)
     return figure
 
@@ -63,6 +67,32 @@ def legend(ax: Axes, keys: Sequence[Artist]) -> None:
 def legend_below(part: FigureBase, keys: Sequence[Artist]) -> None:
     """A legend in one line, below everything else in this part of a figure."""
     part.legend(handles=keys, loc="outside lower center", ncols=len(keys), columnspacing=1)
+
+
+def heading(figure: Figure, text: str) -> None:
+    """The title of a whole figure."""
+    figure.suptitle(text, x=0.01, ha="left", size=11, weight="bold")
+
+
+def footnote(figure: Figure, text: str) -> None:
+    """Small print below everything else."""
+    lines = textwrap.wrap(text, int(15.5 * figure.get_figwidth()), max_lines=6)
+    figure.supxlabel("\n".join(lines), x=0.01, ha="left", size=8, color="#555555")
+
+
+def brief(text: str, most: int = 28) -> str:
+    """A user's text, on one line that leaves room for the picture."""
+    text = " ".join(text.split())
+    return text if len(text) <= most else text[: most - 1] + "\N{HORIZONTAL ELLIPSIS}"
+
+
+def figures(values: np.ndarray) -> list[str]:
+    """With the same decimals, enough for three digits of the largest."""
+    largest = np.abs(values[np.isfinite(values)]).max(initial=0) or 1
+    if not 1e-3 <= largest < 1e6:
+        return [f"{x:.2e}" for x in values]
+    decimals = max(2 - int(np.floor(np.log10(largest))), 0)
+    return [f"{x:z,.{decimals}f}" for x in values]
 
 
 def some_of(shown: int, total: int, what: str) -> str:

@@ -50,19 +50,23 @@ class FixedPoint(NamedTuple):
     stable_in_steps: bool
 
 
+def check_has_flow(policy: object) -> None:
+    if not (
+        isinstance(policy, CiTRuSController)
+        and policy.encoding.brain.update in (dense.update, sparse.update)
+        and not overrides(policy, KernelController, "act")
+    ):
+        raise ValueError(
+            "only a CTRNN, CiTRuS or VariableCiTRuS policy, with their own way of acting, has "
+            f"a flow: not a {type(policy).__name__}"
+        )
+
+
 class _Field:
     """I and g at any states, from one step of the policy's own kernel."""
 
     def __init__(self, policy: CiTRuSController, observation: object) -> None:
-        if not (
-            isinstance(policy, CiTRuSController)
-            and policy.encoding.brain.update in (dense.update, sparse.update)
-            and not overrides(policy, KernelController, "act")
-        ):
-            raise ValueError(
-                "only a CTRNN, CiTRuS or VariableCiTRuS policy, with their own way of acting, has "
-                f"a flow: not a {type(policy).__name__}"
-            )
+        check_has_flow(policy)
         encoding = copy.copy(policy.encoding)
         params = np.array([encoding.params])
         params["dt"] = _FOREVER
@@ -102,9 +106,16 @@ def flow(policy: CiTRuSController, observation: object, states: ArrayLike) -> np
         observation: one, as the env gives it.
         states: (..., nodes), values of y.
     """
-    field = _Field(policy, observation)
-    gaps, rates = field(_checked_states("states", states, policy.nodes))
+    gaps, rates = gaps_and_rates(policy, observation, states)
     return rates * gaps
+
+
+def gaps_and_rates(
+    policy: CiTRuSController, observation: object, states: ArrayLike
+) -> tuple[np.ndarray, np.ndarray]:
+    """The two factors of the flow: I - y, and g."""
+    field = _Field(policy, observation)
+    return field(_checked_states("states", states, policy.nodes))
 
 
 def _checked_states(name: str, states: ArrayLike, nodes: int) -> np.ndarray:
