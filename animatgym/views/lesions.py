@@ -57,7 +57,7 @@ def lesion_table(
 
     whole, before = scores.scored(task, policy, trials)
     label = "as given" if lesions_of(policy) else "intact"
-    names: scores.Row = {"lesion": label, "kind": "none", "part": None}
+    names: scores.Scored = {"lesion": label, "kind": "none", "part": None}
     rows = [names | whole | _change(before, before)]
     for kind, part in chosen:
         row, after = scores.scored(task, policy.lesioned(**{kind: [part]}), trials)
@@ -92,10 +92,11 @@ def _chosen(policy: Controller, parts: Parts) -> list[tuple[str, Any]]:
 def _label(kind: str, part: object) -> str:
     if kind == "links" and np.shape(part) == (2,):
         part = " \N{RIGHTWARDS ARROW} ".join(map(str, part))  # type: ignore[call-overload]
-    return f"{KINDS[kind][0]} {part}"
+    # As in a link, x3 is element 3 of the observation. It is not node 3.
+    return f"{KINDS[kind][0]} {'x' if kind == 'sensors' else ''}{part}"
 
 
-def _change(before: np.ndarray, after: np.ndarray) -> scores.Row:
+def _change(before: np.ndarray, after: np.ndarray) -> scores.Scored:
     """Trial by trial, which takes the luck of the trials out of the interval."""
     return scores.mean_columns("change", after - before) | {"changed": (after != before).mean()}
 

@@ -24,7 +24,8 @@ MAX_FUSED, MAX_UNFUSED = 2**26, 2**20
 FUSED_TRIALS, UNFUSED_TRIALS = 256, 16
 TAIL = 0.025
 
-Row = dict[str, object]
+#: One row of a table.
+Scored = dict[str, object]
 
 
 def task_for(policy: AnyPolicy, task: Task | str | None) -> Task:
@@ -59,13 +60,13 @@ def trials_for(task: Task, policy: AnyPolicy, trials: int | None, rows: int, wha
 
 def scored(
     task: Task, policy: AnyPolicy, trials: int, options: ResetOptions = None
-) -> tuple[Row, np.ndarray]:
+) -> tuple[Scored, np.ndarray]:
     """The columns of one row, from the trials of `score`; and the return of each trial."""
     result = episodes(task.source, policy, task.unseen_seeds(trials), options=options)
     returns = result.returns[0]
     # Copies of one episode are no sample: they count as one trial, and its score is exact.
     exact = task.deterministic and not np.ptp(returns)
-    row: Row = {"trials": 1 if exact else trials}
+    row: Scored = {"trials": 1 if exact else trials}
     if task.has_success:
         count = int(successes(task, result).sum())
         rate = count / trials
@@ -80,7 +81,7 @@ def _clopper_pearson(count: int, n: int) -> tuple[float, float]:
     return low, high
 
 
-def mean_columns(name: str, values: np.ndarray) -> Row:
+def mean_columns(name: str, values: np.ndarray) -> Scored:
     """The mean, and Student's interval for it."""
     mean = values.mean()
     error = values.std(ddof=1) / np.sqrt(len(values))
@@ -88,7 +89,7 @@ def mean_columns(name: str, values: np.ndarray) -> Row:
     return {name: mean, f"{name}_low": mean - margin, f"{name}_high": mean + margin}
 
 
-def as_table(rows: Sequence[Row]) -> ColumnTable:
+def as_table(rows: Sequence[Scored]) -> ColumnTable:
     """With the columns that every row has."""
     names = [name for name in rows[0] if all(name in row for row in rows)]
     return ColumnTable({name: _column([row[name] for row in rows]) for name in names})

@@ -76,7 +76,7 @@ def heading(figure: Figure, text: str) -> None:
 
 def footnote(figure: Figure, text: str) -> None:
     """Small print below everything else."""
-    lines = textwrap.wrap(text, int(15.5 * figure.get_figwidth()), max_lines=6)
+    lines = textwrap.wrap(text, int(16 * figure.get_figwidth()), max_lines=6)
     figure.supxlabel("\n".join(lines), x=0.01, ha="left", size=8, color="#555555")
 
 

@@ -57,7 +57,7 @@ def map_table(
         if not len(values) or len(set(map(repr, values))) < len(values):
             raise ValueError(f"{option_of(name)} must have some values, and none of them twice")
 
-    def options(prefix: str, cell: scores.Row) -> dict[str, Any]:
+    def options(prefix: str, cell: scores.Scored) -> dict[str, Any]:
         usual = {name: x[0] if is_list(x) else x for name, x in given[prefix].items()}
         return {name: cell.get(prefix + name, x) for name, x in usual.items()}
 
