@@ -74,7 +74,7 @@ def _chosen(policy: Controller, parts: Parts) -> list[tuple[str, Any]]:
         )
     offered = policy.lesionable()
     kinds = list(KINDS) if parts is None else [parts] if isinstance(parts, str) else list(parts)
-    chosen = []
+    chosen: list[tuple[str, Any]] = []
     for kind in dict.fromkeys(kinds):
         checks.exactly("kind of part", kind, KINDS)
         names = parts[kind] if isinstance(parts, Mapping) else offered.get(kind, [])
@@ -90,8 +90,8 @@ def _chosen(policy: Controller, parts: Parts) -> list[tuple[str, Any]]:
 
 
 def _label(kind: str, part: object) -> str:
-    if kind == "links" and np.shape(part) == (2,):
-        part = " \N{RIGHTWARDS ARROW} ".join(map(str, part))  # type: ignore[call-overload]
+    if kind == "links" and isinstance(part, tuple | list | np.ndarray):
+        part = " \N{RIGHTWARDS ARROW} ".join(map(str, part))
     # As in a link, x3 is element 3 of the observation. It is not node 3.
     return f"{KINDS[kind][0]} {'x' if kind == 'sensors' else ''}{part}"
 

@@ -174,8 +174,9 @@ def _map(
     # The cells must have room for their numbers.
     room = np.diff(x_edges).min() / np.ptp(ax.get_xlim())
     if len(ys) <= MAX_NUMBERED and room * 64 >= 1 + max(map(len, texts)):
+        light = np.interp(0.6, [0, 1], mesh.get_clim())
         for a, b, value, text in zip(i, j, table[measure], texts, strict=True):
-            colour = INK if mesh.norm(value) > 0.6 else "white"
+            colour = INK if value > light else "white"
             middle = x_edges[a : a + 2].mean(), y_edges[b : b + 2].mean()
             ax.text(*middle, text, color=colour, ha="center", va="center", size=7.5, clip_on=True)
 

@@ -140,7 +140,7 @@ def phase_figure(
     keys = draw(ax, policy, observation, shown, through, limits)
     held = _flat(policy, observation)
     if path:
-        same = np.isclose(path.observations, held).all(axis=1)
+        same = np.asarray(np.isclose(path.observations, held).all(axis=1))
         keys += _draw_path(ax, _places(path.states, shown), same)
     keys += _draw_points(ax, points, _places(states, shown), in_plane)
     style.legend(ax, keys)

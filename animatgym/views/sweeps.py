@@ -5,10 +5,8 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any
-
-import numpy as np
 
 from animatgym import checks
 from animatgym.envs.base import KernelEnv
@@ -67,9 +65,13 @@ def map_table(
             _varied(task, options(ENV, {name: value}), options(RESET, {name: value}))
 
     rows = []
+    made = None
     for values in itertools.product(*axes.values()):
         cell = dict(zip(axes, values, strict=True))
-        varied = _varied(task, options(ENV, cell), {})
+        # The env's options change slowest, and cells that share them share an env.
+        if made != (wanted := [repr(x) for name, x in cell.items() if name.startswith(ENV)]):
+            varied = _varied(task, options(ENV, cell), {})
+            made = wanted
         rows.append(cell | scores.scored(varied, policy, trials, options(RESET, cell))[0])
     return scores.as_table(rows)
 
@@ -77,11 +79,16 @@ def map_table(
 def _checked(kind: str, options: Options) -> Mapping[str, Any]:
     if not isinstance(options, Mapping | None):
         raise ValueError(f"{kind}_options must be a dict from each option's name to its values")
+    for name, value in (options or {}).items():
+        if isinstance(value, Iterator | Set):
+            raise ValueError(f"give the values of {name} as a list")
     return options or {}
 
 
 def is_list(value: object) -> bool:
-    return (isinstance(value, Sequence) and not isinstance(value, str)) or np.ndim(value) > 0
+    """An array and a range are lists too, and text is not."""
+    listed = isinstance(value, Sequence) and not isinstance(value, str)
+    return listed or getattr(value, "ndim", 0) > 0
 
 
 def option_of(column: str) -> str:

@@ -103,6 +103,7 @@ def never_acts(observation):
         ({"reset_options": {"x": []}}, "some values"),
         ({"reset_options": {"x": 75}}, "one or two options"),
         ({"reset_options": {"x": [9], "y": [9], "heading": [9]}}, "one or two options"),
+        ({"reset_options": {"x": [9], "y": {9, 19}}}, "as a list"),
         ({"reset_options": ["x", "y"]}, "must be a dict"),
         ({"reset_options": {"x": range(10**9), "y": range(10**9)}}, "at most 20,000"),
         ({"reset_options": {"x": range(9, 99)}, "trials": 10**6}, "the limit is"),
