@@ -1,4 +1,7 @@
-"""pycma's CMA-ES on a CiTRuS for the gantry: python cma_citrus.py [GENERATIONS [SEED]]"""
+"""pycma's CMA-ES on a CiTRuS for the gantry: python cma_citrus.py [GENERATIONS [SEED]]
+
+It shows how to drive an optimiser of your own. `animatgym.evolve.CMAES` is the built-in one.
+"""
 
 import sys
 

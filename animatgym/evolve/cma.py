@@ -23,19 +23,17 @@ MOST_FULL = 1000  # and up to which it may be
 STEPS = (1.0, 3.0, 0.5, 6.0)  # the first step of each lineage in turn, as a multiple of `step`
 WIDEST = 1.0  # with such a step, the genes are as good as uniform
 MOST_GROWTH = 8  # of the population, by restarts
-MEMORY = 2**27  # bytes of genomes, beyond which the population does not grow
+MEMORY = 2**27  # bytes of genomes, beyond which the default population shrinks and none grows
 MOST_NUMBERS = 2**28  # in the largest array of a generation
 
 PATIENCE = 30  # generations without a clear gain after which a lineage has stalled,
 AGE = 0.5  # or this share of those until its last gain, if that is more
 GAIN = 0.03  # a clear gain is over this share of all the earlier ones, and one standard error
-NARROW = 0.5
 NOISY = 0.9  # a correlation between two ratings of a generation, below which noise dominates
 MOST_TRIALS = 16  # as a multiple of `trials`
 
 DEPTH = 32  # a candidate is validated on one trial for so many that its lineage has trained on,
 SHARE = 4  # and so many times its trials pass until the next
-POPULATION = 32, 48
 
 
 @dataclasses.dataclass
@@ -107,7 +105,7 @@ class CMAES(Search):
             if task.deterministic and value is not None:
                 raise ValueError(f"{name} has no effect in a deterministic task: leave it out")
         if population is None:
-            population = POPULATION[fused]
+            population = min(48 if fused else 32, max(MEMORY // (8 * self._size), 8))
         if step is None:
             step = 0.02 if self.start else 0.1
         if trials is None:
@@ -188,7 +186,7 @@ class CMAES(Search):
         stalled = stalled and lineage.gained < lineage.generations
         if stalled and twice and _agreement(ratings.merits) < NOISY:
             # With few trials the genomes chase each one's own optimum, which widens the step.
-            gaussian.widen(NARROW)
+            gaussian.widen(0.5)
             lineage.repeats *= 2
             lineage.doubled = True
             lineage.gained = lineage.generations

@@ -57,6 +57,8 @@ class Gaussian:
 
         kind = cmaes.SepCMA if diagonal else cmaes.CMA
         self._strategy = kind(np.array(mean, float), sigma, population_size=population)
+        # The diagonal form's faster rate passes 1 in a large population, and C then turns negative.
+        self._strategy._cmu = min(self._strategy._cmu, 1 - self._strategy._c1)
         self.population = population
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -11,7 +11,7 @@ import pytest
 import animatgym as ag
 from animatgym.evolve import CMAES
 from animatgym.evolve.budget import Spending
-from animatgym.evolve.gaussian import folded
+from animatgym.evolve.gaussian import Gaussian, folded
 
 
 class Target(gym.Env):
@@ -95,6 +95,15 @@ def test_it_finds_an_optimum_and_keeps_to_the_bounds(diagonal):
 def test_an_encoding_may_turn_vectors_into_genomes_of_its_own():
     best = after(search({"at": (3, -4)}, kind=Column), 40).best
     assert best.shape == (2, 1) and best.ravel() == pytest.approx([3, -4], abs=0.1)
+
+
+@pytest.mark.parametrize("diagonal", [False, True])
+def test_a_population_far_larger_than_the_genome_still_converges(diagonal, rng):
+    gaussian = Gaussian(np.ones(6), 0.3, 400, diagonal)
+    for _ in range(20):
+        points = gaussian.ask(rng)
+        gaussian.tell(points, -(points**2).sum(axis=1))
+    assert np.abs(gaussian.mean).max() < 1e-3 and gaussian.step < 1e-2
 
 
 def test_points_are_mirrored_into_the_bounds():
