@@ -184,7 +184,7 @@ def _ranked(part: FigureBase, whole: ColumnTable, cut: ColumnTable, measures: li
         ax.axhline(whole[name][0], color=INK, linewidth=0.8)
         ax.vlines(ranks, cut[f"{name}_low"], cut[f"{name}_high"], color=GREY, linewidth=0.4)
         _marks(ax, cut, ranks, cut[name], size=2.5)
-        ax.set(title=f"{name.capitalize()} after each of all {cut.rows:,}", xlabel="rank")
+        ax.set(title=f"{name.capitalize()}, for all {cut.rows:,} lesions", xlabel="rank")
         ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
         if name == "success":
             ax.set_ylim(-0.04, 1.04)

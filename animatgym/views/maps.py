@@ -86,7 +86,11 @@ def map_figure(
     if held := [f"{name} = {_text(x)}" for name, x in fixed.items() if not is_list(x)]:
         notes.append(f"With {', '.join(held)}.")
     # Many Python envs ignore a reset option that they do not know.
-    notes += [f"{option_of(x)} changed no return." for x in columns if _is_idle(table, x, columns)]
+    notes += [
+        f"The option {option_of(x)} changed no return."
+        for x in columns
+        if _is_idle(table, x, columns)
+    ]
     names = " and ".join(style.brief(option_of(column)) for column in columns)
     style.heading(figure, f"{measure.capitalize()} over {names}")
     style.footnote(figure, " ".join(notes))
@@ -133,6 +137,9 @@ def _curve(ax: Axes, table: ColumnTable, column: str, measure: str) -> None:
     ax.plot(x, rows[measure], "o-" if numeric else "o", color=BLUE, ms=4 if len(x) < 50 else 1)
     ax.set(xlabel=style.brief(option_of(column)), ylabel=measure)
     ax.grid(axis="y", color=PALE)
+    if numeric and x[0] > 0 and x[-1] >= 100 * x[0] and np.median(x) < x[-1] / 5:  # as 1, 10, 100
+        ax.set_xscale("log")
+        ax.xaxis.set_major_formatter("{x:g}")
     if not numeric:
         _name_places(ax.xaxis, values)
     if measure == "success":
@@ -145,7 +152,7 @@ def _map(
 ) -> None:
     # Start positions keep their places and one scale. Other values each get a cell of one size.
     plane = sorted(columns) == [f"{RESET}x", f"{RESET}y"]
-    plane = plane and all(table[name].dtype.kind in "iuf" for name in columns)
+    plane = plane and all(table[x].dtype.kind in "iuf" and np.ptp(table[x]) for x in columns)
     across, up = sorted(columns) if plane else columns
     xs, i = _levels(table[across])
     ys, j = _levels(table[up])

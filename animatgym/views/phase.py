@@ -5,39 +5,29 @@ from __future__ import annotations
 import collections
 import copy
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Box
 from gymnasium.spaces.utils import flatten
-from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from animatgym import checks
 from animatgym.controllers import lesions_of
 from animatgym.controllers.citrus import CiTRuSController, FixedPoint, fixed_points
-from animatgym.controllers.citrus.phase import check_has_flow, gaps_and_rates
+from animatgym.controllers.citrus.phase import check_has_flow
 from animatgym.episodes.players import check_policy
 from animatgym.recording import ColumnTable
-from animatgym.views import style
+from animatgym.views import portraits, style
 from animatgym.views.episode import Probes, record
 from animatgym.views.figures import STEPS, Where, opened
-from animatgym.views.style import BLUE, GREY, INK, ORANGE, PALE, RED, WINE
 
 #: The search for fixed points takes a time that grows as the cube of this.
 MAX_NODES = 256
-GRID = 161
+MAX_LISTED = 8
 #: A fixed point lies in the drawn plane if it is this near to it in every other y.
 IN_PLANE = 0.05
-MARKS: dict[str, dict[str, Any]] = {
-    "stable": {"marker": "o", "mfc": INK},
-    "saddle": {"marker": "o", "mfc": INK, "fillstyle": "left", "markerfacecoloralt": "white"},
-    "unstable": {"marker": "o", "mfc": "white"},
-    "marginal": {"marker": "D", "mfc": GREY},
-}
 
 
 class _Path(NamedTuple):
@@ -46,6 +36,7 @@ class _Path(NamedTuple):
     states: np.ndarray  # (steps + 1, nodes)
     observations: np.ndarray  # (steps, elements), that which led from each state to the next
     commonest: object  # of the observations, as the env gave it; among equals, the last
+    source: str  # what to say of that one
 
 
 def phase_table(policy: CiTRuSController, observation: object = None) -> ColumnTable:
@@ -119,8 +110,10 @@ def phase_figure(
         if (np.diff(limits) <= 0).any():
             raise ValueError("in limits, each low must be below its high")
     path = None if task is None and seed is None else _play(policy, task, seed or 0)
+    source = ""
     if observation is None:
         observation = path.commonest if path else _zeros(policy)
+        source = path.source if path else ""
 
     points = fixed_points(policy, observation)
     states = _states(points, policy.nodes)
@@ -136,18 +129,18 @@ def phase_figure(
 
     figure = style.blank(7.2, 5.4 if len(shown) == 2 else 4)
     ax = figure.add_subplot(xlabel=f"y of node {shown[0]}")
-    draw = _plane if len(shown) == 2 else _line
+    draw = portraits.draw_plane if len(shown) == 2 else portraits.draw_line
     keys = draw(ax, policy, observation, shown, through, limits)
     held = _flat(policy, observation)
     if path:
         same = np.asarray(np.isclose(path.observations, held).all(axis=1))
-        keys += _draw_path(ax, _places(path.states, shown), same)
-    keys += _draw_points(ax, points, _places(states, shown), in_plane)
+        keys += portraits.draw_path(ax, _places(path.states, shown), same)
+    keys += portraits.draw_points(ax, points, _places(states, shown), in_plane)
     style.legend(ax, keys)
 
     heading = "Phase portrait" + (" with lesions" if lesions_of(policy) else "")
     style.heading(figure, heading + style.some_of(len(shown), policy.nodes, "nodes"))
-    notes = [f"The observation is held at {_listed(held)}."]
+    notes = [f"The observation is held at {_listed(held)}{source}."]
     if others:
         which = f"Node {others[0]} is" if len(others) == 1 else f"The other {len(others)} nodes are"
         notes.append(
@@ -157,7 +150,7 @@ def phase_figure(
         )
     inside = ((states[:, shown] >= limits[:, 0]) & (states[:, shown] <= limits[:, 1])).all(axis=1)
     if not points:
-        notes.append("No fixed point was found.")
+        notes.append("The search found no fixed point.")
     if not inside.all():
         notes.append(f"Fixed points beyond the limits: {(~inside).sum()}.")
     style.footnote(figure, " ".join(notes))
@@ -189,7 +182,9 @@ def _play(policy: CiTRuSController, task: Where, seed: int) -> _Path:
     flat = np.array([_flat(policy, observation) for observation in seen])
     counts = collections.Counter(row.tobytes() for row in flat)
     step = max(reversed(range(len(seen))), key=lambda t: counts[flat[t].tobytes()])
-    return _Path(np.array(episode.brain), flat, seen[step])
+    source = f", as in {max(counts.values()):,} of the episode's {len(seen):,} steps"
+    source = source if max(counts.values()) > 1 else ", as in the episode's last step"
+    return _Path(np.array(episode.brain), flat, seen[step], source)
 
 
 def _flat(policy: CiTRuSController, observation: object) -> np.ndarray:
@@ -221,91 +216,6 @@ def _places(states: np.ndarray, shown: list[int]) -> np.ndarray:
 def _listed(values: np.ndarray) -> str:
     if len(values) > 1 and not np.ptp(values.astype(float)):
         return f"{values[0]:z.3g} in every element"
-    more = f" and {len(values) - 6:,} more" if len(values) > 6 else ""
-    return ", ".join(f"{x:z.3g}" for x in values[:6]) + more
-
-
-def _plane(
-    ax: Axes,
-    policy: CiTRuSController,
-    observation: object,
-    shown: list[int],
-    through: np.ndarray,
-    limits: np.ndarray,
-) -> list[Any]:
-    x = np.linspace(limits[0, 0], limits[0, 1], GRID)
-    y = np.linspace(limits[1, 0], limits[1, 1], GRID)
-    states = np.tile(through, (GRID, GRID, 1))
-    states[..., shown] = np.stack(np.meshgrid(x, y), axis=-1)
-    gaps, rates = gaps_and_rates(policy, observation, states)
-    velocity = (rates * gaps)[..., shown]
-    keys: list[Any] = []
-    if velocity.any():
-        u, v = velocity.transpose(2, 0, 1)
-        ax.streamplot(x, y, u, v, density=0.9, color="#B5B5B5", linewidth=0.6, arrowsize=0.8)
-        keys.append(style.key("flow", "#B5B5B5", linewidth=0.8))
-    for node, colour, dashes in zip(shown, (BLUE, ORANGE), ("-", "--"), strict=True):
-        if gaps[..., node].min() < 0 < gaps[..., node].max():
-            ax.contour(x, y, gaps[..., node], [0], colors=colour, linestyles=dashes, zorder=2.5)
-            keys.append(style.key(f"nullcline of node {node}", colour, linestyle=dashes))
-        # A latch rests wherever its gate is shut, on its nullcline or off it.
-        if (shut := rates[..., node] == 0).any():
-            ax.contourf(x, y, shut, [0.5, 1.5], colors=colour, alpha=0.12, zorder=0)
-            keys.append(Patch(fc=colour, alpha=0.12, label=f"node {node} has a rate of 0"))
-    ax.set(xlim=limits[0], ylim=limits[1], ylabel=f"y of node {shown[1]}")
-    return keys
-
-
-def _line(
-    ax: Axes,
-    policy: CiTRuSController,
-    observation: object,
-    shown: list[int],
-    through: np.ndarray,
-    limits: np.ndarray,
-) -> list[Any]:
-    (node,) = shown
-    states = np.tile(through, (4 * GRID, 1))
-    states[:, node] = np.linspace(limits[0, 0], limits[0, 1], len(states))
-    gaps, rates = gaps_and_rates(policy, observation, states)
-    velocity = (rates * gaps)[:, node]
-    ax.axhline(0, color=PALE, zorder=0)
-    ax.plot(states[:, node], velocity, color=BLUE)
-    arrows = slice(GRID // 8, None, GRID // 4)
-    for marker, rows in ((">", velocity[arrows] > 0), ("<", velocity[arrows] < 0)):
-        ax.plot(states[arrows, node][rows], np.zeros(rows.sum()), marker, color=GREY, ms=4)
-    ax.set(xlim=limits[0], ylabel="dy/dt")
-    return [style.key("dy/dt", BLUE), style.key("flow", GREY, ">", ms=4)]
-
-
-def _draw_path(ax: Axes, places: np.ndarray, same: np.ndarray) -> list[Any]:
-    """Only the steps that had the portrait's observation can follow its flow."""
-    steps = np.stack([places[:-1], places[1:]], axis=1)
-    keys = []
-    for rows, dashes, label in ((same, "-", "this"), (~same, ":", "another")):
-        if rows.any():
-            ax.add_collection(LineCollection(list(steps[rows]), colors=WINE, ls=dashes, zorder=3))
-            keys.append(style.key(f"episode, under {label}\nobservation", WINE, linestyle=dashes))
-    ax.plot(*places.T, ".", color=WINE, ms=3, zorder=3)
-    for place, marker, label in ((places[0], "x", "its start"), (places[-1], "*", "its end")):
-        ax.plot(*place, marker, color=WINE, ms=8, zorder=6)
-        keys.append(style.key(label, WINE, marker, ms=8))
-    return keys
-
-
-def _draw_points(
-    ax: Axes, points: list[FixedPoint], places: np.ndarray, in_plane: np.ndarray
-) -> list[Any]:
-    keys = []
-    kinds = np.array([point.kind for point in points], str)
-    for kind, look in MARKS.items():
-        for rows, size, label in ((in_plane, 10, kind), (~in_plane, 5.5, f"{kind}, off the slice")):
-            if (here := places[rows & (kinds == kind)]).size:
-                ax.plot(*here.T, linestyle="none", color=INK, ms=size, zorder=4 + 1 / size, **look)
-                keys.append(style.key(label, INK, ms=size, **look))
-    overshot = [point.kind == "stable" and not point.stable_in_steps for point in points]
-    if any(overshot):
-        ring: Any = {"marker": "o", "mfc": "none", "ms": 15}
-        ax.plot(*places[overshot].T, linestyle="none", color=RED, zorder=5, **ring)
-        keys.append(style.key("steps of dt overshoot it", RED, **ring))
-    return keys
+    if len(values) > MAX_LISTED:
+        return f"{len(values):,} values from {values.min():z.3g} to {values.max():z.3g}"
+    return ", ".join(f"{x:z.3g}" for x in values)

@@ -90,6 +90,17 @@ def test_a_node_that_never_moves_stays_at_its_start(spaces):
     assert point.state == pytest.approx([1, 0]) and point.eigenvalues == pytest.approx([-1], 1e-3)
 
 
+@pytest.mark.parametrize("form", [CiTRuS, VariableCiTRuS])
+def test_a_shut_gate_does_not_make_every_state_a_fixed_point(form, spaces):
+    w = [[0, 0, 3], [4, 0, 0]]
+    policy = CiTRuS.from_parameters(spaces(1), w=w, ag=[1, 0], bg=[0, 1], cg=[-30, 0])
+    policy = policy if form is CiTRuS else form.from_full(policy)
+    (point,) = fixed_points(policy, np.ones(1))
+    assert point.state == pytest.approx([3, 4 * expit(3)], abs=1e-3)
+    assert point.kind == "marginal"
+    assert flow(policy, np.ones(1), [-5, 0])[0] == 0
+
+
 def test_bad_arguments_are_named(spaces, rng):
     policy, mlp = CTRNN.from_parameters(spaces(1), nodes=2), MLP(spaces(1))
     for call, message in [

@@ -82,7 +82,8 @@ def test_one_node_has_its_rate_of_change_and_an_overshoot_is_marked():
 def test_latches_whose_gates_are_shut_have_no_flow():
     policy = CiTRuS.from_parameters(ENV, w=np.ones((2, 5)), ag=1, bg=0, cg=-30)
     text = words(views.phase_figure(policy))
-    assert "node 1 has a rate of 0" in text and "flow" not in text
+    assert "both have a rate of 0" in text and "flow" not in text
+    assert "nullcline of node 1" in text and views.phase_table(policy).rows == 1
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +17,6 @@ from animatgym.lanes import cast, compiled, lane
 from animatgym.overrides import overrides
 
 MAX_STARTS = 100_000
-#: In a step this long, each y goes all the way to its I.
-_FOREVER = 1e25
 #: The most numbers that are worked on at once.
 _CHUNK = 2**22
 _NEWTON_STEPS = 40
@@ -67,35 +64,44 @@ class _Field:
 
     def __init__(self, policy: CiTRuSController, observation: object) -> None:
         check_has_flow(policy)
-        encoding = copy.copy(policy.encoding)
-        params = np.array([encoding.params])
-        params["dt"] = _FOREVER
-        vars(encoding)["params"] = params[0]
+        encoding = policy.encoding
         self._observation, batch = encoding.observations.rows(observation)
         if batch:
             raise ValueError("give one observation, not a batch")
-        self._networks = Networks(encoding, *encoding.pack([policy.genome]), whole=True)
+        packed = encoding.pack([policy.genome])
+        self._own = Networks(encoding, *packed, whole=True)
+        # In this copy each y goes all the way to its I, even where its gate is shut.
+        self._instant = Networks(encoding, *packed, whole=True)
+        nodes = self._instant.nets.nodes  # type: ignore[attr-defined]
+        nodes["gated"] = False
+        nodes["share"] = 1
         first = policy.first_y
         self._y = slice(first, first + policy.nodes)
         self._g = slice(first + policy.nodes, first + 2 * policy.nodes)
         self._height = policy.memory.shape[-1]
 
-    def __call__(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """I - y and g, each in the shape of `states`."""
-        flat = states.reshape(-1, states.shape[-1]).astype(np.float32)
-        gaps, rates = np.empty((2, *flat.shape))
+    def gaps(self, states: np.ndarray) -> np.ndarray:
+        """I - y, in the shape of `states`."""
+        return self._after(self._instant, states, self._y) - states.astype(np.float32)
+
+    def rates(self, states: np.ndarray) -> np.ndarray:
+        """g, in the shape of `states`."""
+        return self._after(self._own, states, self._g)
+
+    def _after(self, networks: Networks, states: np.ndarray, wanted: slice) -> np.ndarray:
+        """Some rows of the memory, after one step from each state."""
+        flat = states.reshape(-1, states.shape[-1])
+        found = np.empty(flat.shape)
         most = max(_CHUNK // (self._height + self._observation.size), 1)
         for first in range(0, len(flat), most):
             y = flat[first : first + most]
             memory = np.zeros((len(y), self._height), np.float32)
             memory[:, self._y] = y
-            self._networks.arrange([len(y)])
-            self._networks.set_memories(memory)
-            self._networks.act(np.repeat(self._observation, len(y), axis=0))
-            memory = self._networks.memories()
-            gaps[first : first + most] = memory[:, self._y].astype(float) - y
-            rates[first : first + most] = memory[:, self._g]
-        return gaps.reshape(states.shape), rates.reshape(states.shape)
+            networks.arrange([len(y)])
+            networks.set_memories(memory)
+            networks.act(np.repeat(self._observation, len(y), axis=0))
+            found[first : first + most] = networks.memories()[:, wanted]
+        return found.reshape(states.shape)
 
 
 def flow(policy: CiTRuSController, observation: object, states: ArrayLike) -> np.ndarray:
@@ -115,7 +121,8 @@ def gaps_and_rates(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The two factors of the flow: I - y, and g."""
     field = _Field(policy, observation)
-    return field(_checked_states("states", states, policy.nodes))
+    states = _checked_states("states", states, policy.nodes)
+    return field.gaps(states), field.rates(states)
 
 
 def _checked_states(name: str, states: ArrayLike, nodes: int) -> np.ndarray:
@@ -171,10 +178,10 @@ def _drawn(field: _Field, c: np.ndarray, moving: np.ndarray, count: int) -> np.n
     spread = rng.uniform(0.5, 6, (count, 1))
     states[:, moving] = spread * rng.normal(size=(count, len(moving))) - c[moving]
     at_drive = rng.random((count, len(moving))) < rng.random((count, 1))
-    states[:, moving] += at_drive * field(states)[0][:, moving]
+    states[:, moving] += at_drive * field.gaps(states)[:, moving]
     settling = states[::4]
     for _ in range(100):
-        settling[:, moving] += 0.1 * field(settling)[0][:, moving]
+        settling[:, moving] += 0.1 * field.gaps(settling)[:, moving]
     return states
 
 
@@ -183,15 +190,15 @@ def _slopes(field: _Field, states: np.ndarray, moving: np.ndarray) -> np.ndarray
     nudges = np.zeros((len(moving), states.shape[1]))
     nudges[range(len(moving)), moving] = 1
     sizes = _NUDGE * np.maximum(np.abs(states[:, moving, None]) / 1000, 1)
-    above = field(states[:, None] + sizes * nudges)[0]
-    below = field(states[:, None] - sizes * nudges)[0]
+    above = field.gaps(states[:, None] + sizes * nudges)
+    below = field.gaps(states[:, None] - sizes * nudges)
     return ((above - below)[..., moving] / (2 * sizes)).transpose(0, 2, 1)
 
 
 def _roots(field: _Field, states: np.ndarray, moving: np.ndarray) -> np.ndarray:
     """Newton's method, with the best of several lengths for each step. The best roots are first."""
     states = states.copy()
-    gaps = field(states)[0][:, moving]
+    gaps = field.gaps(states)[:, moving]
     going = np.arange(len(states))
     for _ in range(_NEWTON_STEPS):
         slopes = _slopes(field, states[going], moving)
@@ -199,7 +206,7 @@ def _roots(field: _Field, states: np.ndarray, moving: np.ndarray) -> np.ndarray:
         steps = np.linalg.solve(slopes, -gaps[going, :, None])[..., 0].clip(-1e9, 1e9)
         tries = np.repeat(states[going, None], len(_STEP_SIZES), axis=1)
         tries[..., moving] += _STEP_SIZES[:, None] * steps[:, None]
-        new_gaps = field(tries)[0][..., moving]
+        new_gaps = field.gaps(tries)[..., moving]
         sizes = np.linalg.norm(new_gaps, axis=2)
         better = np.flatnonzero(sizes.min(axis=1) < 0.999 * np.linalg.norm(gaps[going], axis=1))
         best = sizes[better].argmin(axis=1)
@@ -216,7 +223,7 @@ def _roots(field: _Field, states: np.ndarray, moving: np.ndarray) -> np.ndarray:
 def _classified(field: _Field, state: np.ndarray, moving: np.ndarray, dt: float) -> FixedPoint:
     # I - y is 0 here, so the slope of g does not count.
     slopes = _slopes(field, state[None], moving)[0]
-    rates = field(state)[1][moving]
+    rates = field.rates(state)[moving]
     eigenvalues = np.linalg.eigvals(rates[:, None] * slopes).astype(complex)
     eigenvalues = eigenvalues[np.argsort(-eigenvalues.real, kind="stable")]
     margin = _SLOPE_ERROR * rates.min() + 1e-12 * rates.max()
