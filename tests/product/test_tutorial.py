@@ -36,7 +36,7 @@ def image(text):
 def test_it_runs_and_shows_its_pictures_tables_and_report(tmp_path):
     notebook = nbformat.read(FILE, 4)
     cells = code_cells(notebook)
-    check = "import sys; assert 'matplotlib.pyplot' not in sys.modules"
+    check = "import sys; assert not {'matplotlib.pyplot', 'brian2', 'tkinter'} & set(sys.modules)"
     notebook.cells.append(nbformat.v4.new_code_cell(check))
     manager = KernelManager()
     # This Python, even on a machine that has another kernel of the same name.
@@ -53,7 +53,7 @@ def test_it_runs_and_shows_its_pictures_tables_and_report(tmp_path):
     steps, failures = (table["text/html"] for table in shown(cells, r"^steps"))
     assert "<th>output_0</th>" in steps and "<th>start_x</th>" in failures and len(steps) < 10_000
     (report,) = (page["text/html"] for page in shown(cells, r"^report\("))
-    for part in ("standard", "Gaussian cloud", "hill climber", "Learning curves", "Claims"):
+    for part in ("standard", "wide clouds", "hill climber", "Learning curves", "Claims"):
         assert part in report
     assert [path.name for path in tmp_path.iterdir()] == ["tutorial-results"]
 
@@ -65,7 +65,9 @@ def test_it_uses_only_public_names():
     used = set()
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            assert ast.unparse(node) in ("import numpy as np", "import animatgym as ag")
+            assert (
+                "animatgym" not in (line := ast.unparse(node)) or line == "import animatgym as ag"
+            )
         elif isinstance(node, ast.ImportFrom):
             used |= {(node.module, alias.name) for alias in node.names}
         elif isinstance(node, ast.Attribute):

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import gymnasium as gym
 import matplotlib
 import numpy as np
@@ -213,17 +210,6 @@ def test_a_name_stays_text_and_the_caller_s_settings_stay_theirs(tmp_path):
     figure = views.episode_figure(Constant(), task, steps=2)
     figure.savefig(tmp_path / "a.svg")
     assert task.name in (tmp_path / "a.svg").read_text()
-
-
-def test_pictures_need_no_pyplot(tmp_path):
-    code = (
-        "import sys, types, animatgym.views as views\n"
-        "policy = types.SimpleNamespace(reset=lambda: None, act=lambda seen: 0)\n"
-        "views.show(policy, 'CartPole-v1', steps=2)\n"
-        "assert not {'matplotlib.pyplot', 'brian2', 'tkinter'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
-    assert [path.name for path in tmp_path.iterdir()] == ["policy.gif"]
 
 
 @pytest.mark.parametrize(
