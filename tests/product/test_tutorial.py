@@ -53,7 +53,7 @@ def test_it_runs_and_shows_its_pictures_tables_and_report(tmp_path):
     steps, failures = (table["text/html"] for table in shown(cells, r"^steps"))
     assert "<th>output_0</th>" in steps and "<th>start_x</th>" in failures and len(steps) < 10_000
     (report,) = (page["text/html"] for page in shown(cells, r"^report\("))
-    for part in ("standard", "wide clouds", "hill climber", "Learning curves", "Claims"):
+    for part in ("standard", "wide cloud", "hill climber", "Learning curves", "Claims"):
         assert part in report
     assert [path.name for path in tmp_path.iterdir()] == ["tutorial-results"]
 
