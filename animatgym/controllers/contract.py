@@ -9,6 +9,10 @@ import numpy as np
 from animatgym.controllers.spaces import Actions, Observations
 from animatgym.lanes import Kernel, Lanes, Operand, Params, cast, kernel, where
 
+SAME_INPUTS = (
+    "with genome_in_each_lane, `decode` must give every genome the same inputs and memory rows"
+)
+
 
 class NetKernels(NamedTuple):
     """The kernels of an encoding. `p` is its record of parameters, and `genes` a flat genome."""

@@ -39,8 +39,9 @@ class KernelEncoding(ScalingEncoding):
     dtype: ClassVar[type] = np.float64
     #: From `lanes.record`.
     params: Params
-    #: True if `net` is flat float32 arrays that `update` only indexes, so that their elements can
-    #: be lanes. A population with few trials for each genome then has a genome in each lane.
+    #: True if all that differs between genomes is in flat arrays of float32, or of records that
+    #: have some, which `update` only indexes. Their numbers can then be lanes, so that a population
+    #: with few trials for each genome has a genome in each lane.
     genome_in_each_lane: ClassVar[bool] = False
     #: True if `workspace` puts `holds` in the net, and the kernels obey them. Its policies then
     #: offer their nodes to `lesioned` and `clamped`.
@@ -94,7 +95,7 @@ class KernelEncoding(ScalingEncoding):
             self.check_shape(genomes.shape[1:])
             genes, offsets = genomes.ravel(), np.arange(len(genomes) + 1) * genomes[0].size
         else:
-            arrays = list(map(as_array, genomes))
+            arrays = [g if type(g) is np.ndarray else as_array(g) for g in genomes]
             for shape in {array.shape for array in arrays}:
                 self.check_shape(shape)
             genes = np.concatenate(arrays, axis=None)
@@ -103,7 +104,9 @@ class KernelEncoding(ScalingEncoding):
             raise ValueError(f"a genome must hold numbers, not {genes.dtype}")
         if genes.dtype.kind == "f" and not np.isfinite(genes).all():
             raise ValueError("a genome contains NaN or infinity")
-        genes = np.require(self.check_genes(genes, offsets), self.dtype, ["C", "A", "W"])
+        genes = np.asarray(self.check_genes(genes, offsets), self.dtype)
+        if not genes.flags.carray:  # contiguous, aligned and writable
+            genes = genes.copy()
         return (
             self._lesioned_genes(genes, offsets)
             if "_genes_held" in vars(self)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from animatgym import checks
-from animatgym.controllers.contract import HasKernels
+from animatgym.controllers.contract import SAME_INPUTS, HasKernels
 from animatgym.controllers.spaces import (
     BadObservation,
     scaled,
@@ -37,7 +37,8 @@ from animatgym.lanes import (
     where,
 )
 from animatgym.lanes.compiler import entry_point
-from animatgym.lanes.memory import each_as_rows, each_at, like
+from animatgym.lanes.memory import like
+from animatgym.lanes.stacks import as_it_is, each_at, in_lanes, room_in_lanes, stacked
 
 BLOCK = np.dtype([("net", "u8"), ("first", "u8"), ("end", "u8")])
 
@@ -50,6 +51,7 @@ class _Wiring(NamedTuple):
 
     params: Records  # of one record, as numba is slow to take a bare one
     nets: Arrays
+    lanes: Arrays  # their `room_in_lanes`, if there is a genome in each lane
     reads: np.ndarray
     sensors: np.ndarray
     blocks: Records
@@ -72,7 +74,7 @@ class Networks:
         count = len(offsets) - 1
         net, inputs, _ = encoding.workspace(int(np.diff(offsets).max()))
         #: The arrays of a `net`, each with a first axis for the genomes.
-        self.nets = like(net, (_stack(array, count) for array in net))
+        self.nets = stacked(net, count)
         self.reads = np.zeros((count, inputs), np.int64)
         self.nodes, self.sensors, heights = np.zeros((3, count), np.int64)
         decode = _decoder(encoding.brain.decode)
@@ -97,10 +99,7 @@ class Networks:
         blocks["net"] = owners[firsts]
         blocks["first"] = firsts
         blocks["end"] = np.append(firsts[1:], len(owners))
-        nets = self.nets
-        if mixed:
-            padded = np.resize(owners, (len(blocks), WIDTH))
-            nets = like(nets, [_across_lanes(stack, padded) for stack in nets])
+        lanes = self._in_lanes(np.resize(owners, (len(blocks), WIDTH))) if mixed else ()
 
         self.running = np.ones(len(owners), bool)
         self._memory = aligned(len(blocks), self._height)
@@ -109,7 +108,8 @@ class Networks:
         square = encoding.observations.size if 4 * inputs >= encoding.observations.size else 0
         self._wiring = _Wiring(
             params=np.array([encoding.params]),
-            nets=nets,
+            nets=self.nets,
+            lanes=lanes,
             reads=self.reads,
             sensors=self.sensors,
             blocks=blocks,
@@ -123,6 +123,18 @@ class Networks:
         )
         self._actor = _actor(encoding.brain.update, bool(mixed))
         self._calls: dict[np.dtype, Kernel] = {}
+
+    def _in_lanes(self, owners: np.ndarray) -> Arrays:
+        """Lane j of block b gets the network `owners[b, j]`."""
+        used = self.reads[:, : self.sensors[0]]
+        if (self.sensors != self.sensors[0]).any() or (used != used[0]).any():
+            raise ValueError(SAME_INPUTS)
+        lanes = room_in_lanes(tuple(stack[0] for stack in self.nets), len(owners), WIDTH)
+        for stack, room in zip(self.nets, lanes, strict=True):
+            if room.size:
+                words = stack.reshape(len(stack), -1).view(np.uint32)
+                room[:] = words[owners].transpose(0, 2, 1)
+        return lanes
 
     def __getstate__(self) -> dict[str, Any]:
         kept = "encoding", "nets", "reads", "nodes", "sensors", "running"
@@ -184,20 +196,6 @@ def _entry(actor: Kernel, wiring: _Wiring, observations: np.ndarray) -> Kernel:
     if key not in _entries:
         _entries[key] = entry_point(actor, wiring, observations.copy())
     return _entries[key]
-
-
-def _across_lanes(stack: np.ndarray, owners: np.ndarray) -> np.ndarray:
-    """Lane j of block b gets the array of the network `owners[b, j]`."""
-    across = aligned(len(owners), stack.shape[1])
-    across[:] = stack[owners].transpose(0, 2, 1)
-    return across
-
-
-def _stack(array: np.ndarray, count: int) -> np.ndarray:
-    stack = np.zeros((count, *array.shape), array.dtype)
-    if np.frombuffer(array.tobytes(), np.uint8).any():  # memory that stays zero costs nothing
-        stack[:] = array
-    return stack
 
 
 @functools.cache
@@ -269,19 +267,7 @@ def _load(observations: np.ndarray, reads: np.ndarray, scaling: Records, inputs:
 
 @functools.cache
 def _actor(update: Kernel, mixed: bool) -> Kernel:
-    @kernel
-    def step_shared(
-        p: Params, nets: Arrays, net: int, b: int, inputs: Rows, memory: Rows, out: Rows
-    ) -> None:
-        update(p, each_at(nets, net), inputs, memory, out)
-
-    @kernel
-    def step_mixed(
-        p: Params, nets: Arrays, net: int, b: int, inputs: Rows, memory: Rows, out: Rows
-    ) -> None:
-        update(p, each_as_rows(each_at(nets, b)), inputs, memory, out)
-
-    step = step_mixed if mixed else step_shared
+    net_of = in_lanes if mixed else as_it_is
 
     def act(wiring: _Wiring, observations: np.ndarray) -> bool:
         """False, with nothing changed, if there is NaN or infinity anywhere."""
@@ -300,7 +286,8 @@ def _actor(update: Kernel, mixed: bool) -> Kernel:
             if row < end:
                 reads = wiring.reads[net, : wiring.sensors[net]]
                 _load(observations[first:end], reads, wiring.scaling, inputs)
-                step(wiring.params[0], wiring.nets, net, b, inputs, rows(wiring.memory[b]), outputs)
+                own = net_of(each_at(wiring.nets, net), each_at(wiring.lanes, b))
+                update(wiring.params[0], own, inputs, rows(wiring.memory[b]), outputs)
                 to_action(wiring.table, outputs)
                 unload(wiring.table, wiring.outputs, flat[first:end])
         return True

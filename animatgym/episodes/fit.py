@@ -11,14 +11,14 @@ from gymnasium import spaces
 
 from animatgym import checks
 from animatgym.controllers.spaces import Actions, HasSpaces
-from animatgym.controllers.spaces.parts import NUMERIC, parts
+from animatgym.controllers.spaces.parts import NUMERIC, parts, same_box
 from animatgym.envs.base import KernelEnv
 
 
 def as_seeds(seeds: Iterable[int]) -> np.ndarray:
     """The seeds as a uint64 array."""
     if isinstance(seeds, np.ndarray) and seeds.dtype == np.uint64 and seeds.ndim == 1:
-        return np.require(seeds, requirements=["C", "A", "W"])
+        return seeds if seeds.flags.carray else seeds.copy()
     if not isinstance(seeds, Iterable):
         raise ValueError(f"seeds must be a list or a range of seeds, not {seeds!r}")
     listed = list(seeds)
@@ -31,7 +31,7 @@ def as_seeds(seeds: Iterable[int]) -> np.ndarray:
 def check_fit(env: HasSpaces, encoding: HasSpaces) -> None:
     """Raise a ValueError unless controllers with the encoding's spaces can run in this env."""
     ours, theirs = encoding.observation_space, env.observation_space
-    if ours is not theirs and _layout(ours) != _layout(theirs):
+    if not (ours is theirs or _same_shape(ours, theirs) or _layout(ours) == _layout(theirs)):
         raise ValueError(f"the controller's observation space is {ours}, but the env's is {theirs}")
     check_actions(env, encoding.action_space)
 
@@ -39,8 +39,14 @@ def check_fit(env: HasSpaces, encoding: HasSpaces) -> None:
 def check_actions(env: HasSpaces, ours: gym.Space) -> None:
     """Raise a ValueError unless the env takes every action that a controller for `ours` gives."""
     theirs = env.action_space
-    if ours is not theirs and not (_layout(ours) == _layout(theirs) and _within(ours, theirs)):
+    if same_box(ours, theirs):
+        return
+    if not (_layout(ours) == _layout(theirs) and _within(ours, theirs)):
         raise ValueError(f"the controller's action space is {ours}, but the env's is {theirs}")
+
+
+def _same_shape(ours: gym.Space, theirs: gym.Space) -> bool:
+    return type(ours) is type(theirs) is spaces.Box and ours.shape == theirs.shape
 
 
 def _layout(space: gym.Space) -> list[Any]:

@@ -30,7 +30,6 @@ from animatgym.episodes.players import AnyPolicy, OnePolicy, Players, Policy
 from animatgym.episodes.source import Given, Source
 from animatgym.episodes.world import EnvError, World, blamed
 from animatgym.fused import Pair, usable_width
-from animatgym.lanes import WIDTH
 from animatgym.overrides import overrides
 
 #: What `steps` yields.
@@ -200,7 +199,7 @@ def episodes(
     measures: Sequence[str] = (),
     *,
     options: ResetOptions = None,
-    width: int = WIDTH,
+    width: int | None = None,
 ) -> Trials:
     """As `rollout`, with the successes and the measures too, for a population of one."""
     source, seeds = env if isinstance(env, Source) else Given(env), as_seeds(seeds)
@@ -211,7 +210,8 @@ def episodes(
         return counted(step_by_step(source, policy, seeds, measures, options=options))
     assert isinstance(policy, KernelController)
     starts = pair.starts(seeds, Resets.of(options, source.example, len(seeds)))
-    return counted(pair.run([policy.genome], seeds, measures, width, starts))
+    lanes = pair.lanes([policy.genome], starts, len(seeds), width)
+    return counted(pair.run([policy.genome], seeds, measures, lanes, starts))
 
 
 def counted(trials: Trials) -> Trials:
@@ -227,7 +227,7 @@ def rollout(
     seeds: Iterable[int],
     *,
     options: ResetOptions = None,
-    width: int = WIDTH,
+    width: int | None = None,
 ) -> np.ndarray:
     """The return of one episode for each seed, as a loop of your own over this env would give.
 
@@ -240,6 +240,7 @@ def rollout(
         seeds: for `env.reset`.
         options: for `env.reset` too: a dict, or a list with a dict for each seed. In a dict, an
             option that is a number among a kernel env's parameters may have a value for each seed.
-        width: how many trials the fused rollout runs at once: 1, 16 or 32. It changes no result.
+        width: the number of lanes in the fused rollout: 1, 16 or 32. By default it is the
+            fastest. It changes no result.
     """
     return episodes(env, policy, seeds, options=options, width=width).returns[0]

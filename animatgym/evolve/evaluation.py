@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, overload
 
@@ -34,7 +33,7 @@ def evaluate(
     *,
     seed: int = 0,
     workers: int | None = None,
-    width: int = WIDTH,
+    width: int | None = None,
 ) -> np.ndarray: ...
 
 
@@ -46,7 +45,7 @@ def evaluate(
     *,
     seed: int = 0,
     workers: int | None = None,
-    width: int = WIDTH,
+    width: int | None = None,
     measures: Sequence[str],
 ) -> tuple[np.ndarray, np.ndarray]: ...
 
@@ -58,7 +57,7 @@ def evaluate(
     *,
     seed: int = 0,
     workers: int | None = None,
-    width: int = WIDTH,
+    width: int | None = None,
     measures: Sequence[str] | None = None,
 ) -> Any:
     """The fitness of each genome, as an (n,) array. Higher is better.
@@ -70,8 +69,8 @@ def evaluate(
         seed: picks the trials, which are the same for all genomes.
         workers: the number of processes or threads. By default, one for each core. The result does
             not depend on it.
-        width: how many trials the fused rollout runs at once: 1, 16 or 32. The result does not
-            depend on it.
+        width: the number of lanes in the fused rollout: 1, 16 or 32. By default it is the
+            fastest. The result does not depend on it.
         measures: k names of fields of the env's state, or keys of its info. The result is then
             (fitness, an (n, k) array), with their values at the end of a trial, averaged over the
             trials.
@@ -100,7 +99,7 @@ def run_trials(
     seeds: Iterable[int],
     *,
     workers: int | None = None,
-    width: int = WIDTH,
+    width: int | None = None,
     measures: Sequence[str] = (),
 ) -> Trials:
     """Every genome on every trial seed, by the fastest way that equals the ordinary loop.
@@ -129,13 +128,16 @@ def run_trials(
         parts = sharing.share(sharing.Job(source, encoding, seed_array, measures), items, workers)
         return counted(_with_ends(task, by_owner(_joined(parts), len(seed_array))))
     starts = pair.starts(seed_array)
-    job = functools.partial(
-        pair.run, seeds=seed_array, measures=measures, width=width, starts=starts
-    )
-    blocks = -(-len(seed_array) // WIDTH)
+    lanes = pair.lanes(items, starts, len(seed_array), width)
+    filled = len(seed_array) if lanes.mixed else max(len(seed_array), WIDTH)
     # Slices long enough to outweigh a call, and short enough for Ctrl-C and for memory.
-    most = min(-(-2048 // blocks), 2**22 // max(as_array(items[0]).size, 1) + 1)
-    parts = pools.in_threads(job, items, workers, min(-(-24 // blocks), most), most)
+    most = min(2**15 * workers // filled, 2**22 // max(as_array(items[0]).size, 1)) + 1
+    parts = []
+    for first in range(0, len(items), most):
+        some = items[first : first + most]
+        # Waking a thread takes about as long as so many steps.
+        crew = pools.Threads(min(workers, len(some) * filled * pair.limit // 2**15 + 1))
+        parts.append(pair.run(some, seed_array, measures, lanes, starts, crew=crew))
     return counted(_with_ends(task, _joined(parts)))
 
 
@@ -189,7 +191,7 @@ def score(
     trials: int = 1024,
     *,
     options: ResetOptions = None,
-    width: int = WIDTH,
+    width: int | None = None,
 ) -> Score:
     """Run a policy on the first trials that evolution never sees.
 
@@ -199,7 +201,7 @@ def score(
             observation to an action.
         trials: how many.
         options: for `env.reset`, as for `rollout`. They go over the task's `reset_options`.
-        width: how many trials the fused rollout runs at once: 1, 16 or 32. It changes no result.
+        width: as for `evaluate`.
     """
     task = get_task(task)
     seeds = task.unseen_seeds(trials)

@@ -22,7 +22,7 @@ from animatgym.evolve.method import Generation
 from animatgym.evolve.search import Search
 from animatgym.evolve.start import Starters, filled
 from animatgym.evolve.tasks import Task
-from animatgym.fused import Pair, Stage, trials
+from animatgym.fused import Pair, Stage, Work, trials
 from animatgym.lanes import Kernel, kernel
 from animatgym.lanes.compiler import is_kernel
 from animatgym.lanes.random import random_below, random_bits, stream
@@ -99,15 +99,11 @@ class _Slots(NamedTuple):
     """The world of the compiled algorithm. The last row of `genes` is for a child being made."""
 
     stage: Stage
+    work: Work  # of one genome, whose offsets are into all the `genes`
     genes: np.ndarray
     lengths: np.ndarray
     threshold: float
-    seeds: np.ndarray
-    returns: np.ndarray
-    successes: np.ndarray
-    steps: np.ndarray
-    measures: np.ndarray
-    ends: np.ndarray  # the same memory, as records
+    ends: np.ndarray  # the work's measures, as records
     spent: np.ndarray  # the env steps of this generation, as one element
 
 
@@ -125,28 +121,22 @@ def _compiled_generation(dynamics: Dynamics, brain: NetKernels, fitness: Kernel)
     @kernel
     def breed(world: _Slots, state: np.ndarray, parent: int, cell: int) -> None:
         genes = world.genes[parent][: world.lengths[parent]]
-        world.lengths[-1] = mutate(world.stage.controller, state, genes, world.genes[-1], 1.0)
+        world.lengths[-1] = mutate(world.stage.controller[0], state, genes, world.genes[-1], 1.0)
         _copy_slot(world, len(world.lengths) - 1, cell)
 
     @kernel
     def measure(world: _Slots, cell: int, seed: int) -> tuple[float, bool]:
-        for trial in range(len(world.seeds)):
-            world.seeds[trial] = seed + trial
-        genes, returns = world.genes[cell][: world.lengths[cell]], world.returns
-        nodes = play(
-            world.stage,
-            genes,
-            world.seeds,
-            returns,
-            world.successes,
-            world.steps,
-            world.measures,
-        )
-        for steps in world.steps:
+        work = world.work
+        for trial in range(len(work.seeds)):
+            work.seeds[trial] = seed + trial
+        work.offsets[0] = cell * world.genes.shape[1]
+        work.offsets[1] = work.offsets[0] + world.lengths[cell]
+        work.claimed[0] = 0
+        play(world.stage, work)
+        for steps in work.steps:
             world.spent[0] += steps
-        return fitness(returns, nodes, world.ends), _solves(
-            world.threshold, returns, world.successes
-        )
+        solves = _solves(world.threshold, work.returns, work.successes)
+        return fitness(work.returns, work.nodes[0], world.ends), solves
 
     return kernel(_algorithm(breed, measure, _copy_slot))
 
@@ -160,26 +150,19 @@ class _Compiled:
         slots: np.ndarray = np.zeros((len(lengths), room), self.encoding.dtype)
         for slot, genome in zip(slots, np.split(genes, offsets[1:-1]), strict=False):
             slot[: len(genome)] = genome
-        measures = np.zeros((n, len(task.measures)))
-        scratch = (
-            np.zeros(n, np.uint64),
-            np.zeros(n),
-            np.zeros(n, bool),
-            np.zeros(n, int),
-            measures,
-            as_ends(measures, task.measures) if task.measures else measures,
-            np.zeros(1, int),
-        )
-        stage = pair.stage(pair.scratch(room), task.measures)
+        seeds = np.zeros(n, np.uint64)
+        work = pair.work(slots.ravel(), np.zeros(2, int), seeds, pair.starts(seeds), task.measures)
+        ends = as_ends(work.measures, task.measures) if task.measures else work.measures
         fitness = taking_ends(task.fitness, bool(task.measures))
-        self.world = _Slots(stage, slots, lengths, threshold, *scratch)
+        spent = np.zeros(1, int)
+        self.world = _Slots(pair.stage(room), work, slots, lengths, threshold, ends, spent)
         self._kernel = _compiled_generation(pair.env.dynamics, self.encoding.brain, fitness)
 
     def generation(self, *arguments: object) -> tuple[float, int]:
         world = self.world
         world.spent[0] = 0
         best, perfect = self._kernel(*arguments)
-        spend(CELLS * len(world.seeds), world.spent[0])
+        spend(CELLS * len(world.work.seeds), world.spent[0])
         return best, perfect
 
     def genome(self, cell: int) -> Genome:

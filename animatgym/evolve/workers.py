@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import NamedTuple
 
 from animatgym import checks
-
-T = TypeVar("T")
 
 #: Processes take about this long to start, so less work than this stays in the caller's.
 START_SECONDS = 2.0
@@ -37,33 +35,16 @@ def _threads(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(1024, "animatgym")  # started as needed; a forked child needs its own
 
 
-def in_threads(
-    job: Callable[[Any], T], items: Sequence[Any], workers: int, least: int, most: int
-) -> list[T]:
-    """`job` on slices of `items`, of `least` to `most` each, in order. The caller works too."""
-    if len(items) <= (least if workers > 1 else most):
-        return [job(items)]
-    cuts = [0]
-    while cuts[-1] < len(items):
-        # Shrinking slices: few of them, yet the threads finish together.
-        share = (len(items) - cuts[-1]) // (2 * workers) if workers > 1 else most
-        cuts.append(cuts[-1] + min(max(share, least), most))
-    waiting = list(range(len(cuts) - 1))[::-1]
-    results: list[Any] = [None] * len(waiting)
+class Threads(NamedTuple):
+    """So many threads, of which the caller's is one, for a job that shares out its own work."""
 
-    def work() -> None:
+    size: int
+
+    def __call__(self, job: Callable[[], None]) -> None:
+        others = [_threads(os.getpid()).submit(job) for _ in range(self.size - 1)]
         try:
-            while True:
-                try:
-                    i = waiting.pop()
-                except IndexError:
-                    return
-                results[i] = job(items[cuts[i] : cuts[i + 1]])
+            job()
         finally:
-            waiting.clear()  # after an error or Ctrl-C, the others stop too
-
-    others = [_threads(os.getpid()).submit(work) for _ in range(min(workers, len(waiting)) - 1)]
-    work()
-    for other in others:
-        other.result()
-    return results
+            started = [other for other in others if not other.cancel()]
+        for other in started:
+            other.result()

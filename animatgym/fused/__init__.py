@@ -1,6 +1,18 @@
 """The fused rollout: one compiled loop for any KernelEnv and any KernelEncoding."""
 
-from animatgym.fused.loop import Observer, Stage, trials
-from animatgym.fused.pair import Pair, bare, fuse, usable_width
+from animatgym.fused.loop import trials
+from animatgym.fused.pair import Pair, bare, fuse
+from animatgym.fused.plan import usable_width
+from animatgym.fused.stage import LaneBlock, Observer, Stage, Work
 
-__all__ = ["Observer", "Pair", "Stage", "bare", "fuse", "trials", "usable_width"]
+__all__ = [
+    "LaneBlock",
+    "Observer",
+    "Pair",
+    "Stage",
+    "Work",
+    "bare",
+    "fuse",
+    "trials",
+    "usable_width",
+]

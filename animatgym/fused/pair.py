@@ -2,30 +2,43 @@
 
 from __future__ import annotations
 
+import functools
+import math
 import threading
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from animatgym.controllers.base import Encoding, Genome, Trials
-from animatgym.controllers.kernels import KernelEncoding
+from animatgym.controllers.kernels import KernelEncoding, as_array
+from animatgym.controllers.spaces.parts import same_box
 from animatgym.envs.base import KernelEnv
+from animatgym.envs.dynamics import Dynamics
 from animatgym.envs.resets import DefaultReset, Resets, Setting, default_settings, with_defaults
 from animatgym.envs.starts import Starts, starts_of
 from animatgym.envs.vector import runs_as_kernels
-from animatgym.fused.loop import KINDS, NOBODY, Observer, Scratch, Stage, population_of
-from animatgym.lanes import (
-    WIDTH,
-    aligned,
-)
+from animatgym.fused import plan
+from animatgym.fused.loop import trials
+from animatgym.fused.stage import KINDS, NOBODY, PROGRESS, Blocks, Observer, Stage, Work
+from animatgym.lanes import aligned
 from animatgym.lanes.memory import SLOT_ROWS
-from animatgym.lanes.widths import check_width
+from animatgym.lanes.stacks import room_in_lanes, stacked
 from animatgym.overrides import overrides
 
 _kept = threading.local()
+
+
+class Crew(Protocol):
+    """Threads that share some trials."""
+
+    @property
+    def size(self) -> int: ...
+
+    def __call__(self, job: Callable[[], None], /) -> None:
+        """Run a job in each thread that is free, and return when none is still running it."""
 
 
 class Pair(NamedTuple):
@@ -41,46 +54,97 @@ class Pair(NamedTuple):
         """How the trials with these uint64 seeds start, with any further reset options."""
         return starts_of(self.env, seeds, with_defaults(self.settings, seeds, given))
 
-    def scratch(self, length: int, width: int = WIDTH) -> Scratch:
-        """New working arrays for genomes of up to this length."""
-        room = self.encoding.workspace(length)
-        return Scratch(
-            net=room.net,
-            reads=np.zeros(room.inputs, np.int64),
-            state=aligned(self.env.dynamics.words, width=width),
-            rays=aligned(room.inputs * SLOT_ROWS, width=width),
-            inputs=aligned(room.inputs, width=width),
-            memory=aligned(room.memory, width=width),
-            outputs=aligned(self.encoding.actions.size, width=width),
+    def lanes(
+        self, genomes: Sequence[Genome], starts: Starts, trials: int, width: int | None
+    ) -> plan.LaneKind:
+        """The best kind of lanes for these genomes on so many trials."""
+        may_mix = (
+            self.encoding.genome_in_each_lane
+            and len(starts.ends) == 1
+            and as_array(genomes[0]).size <= plan.MOST_MIXED_GENES
+        )
+        return plan.lanes_for(len(genomes), trials, may_mix, width)
+
+    def stage(self, length: int, lanes: plan.LaneKind = plan.USUAL, blocks: int = 1) -> Stage:
+        """New working arrays for genomes of up to this length, and up to so many blocks."""
+        encoding = self.encoding
+        room = encoding.workspace(length)
+        width = lanes.width
+        if room.memory > plan.MOST_ROWS_FOR_TWO:
+            blocks = 1
+
+        def rows(count: int) -> np.ndarray:
+            return aligned(blocks, count, width=width)
+
+        arrays = Blocks(
+            reads=np.zeros((blocks, room.inputs), np.int64),
+            items=np.zeros((blocks, width), np.int64),
+            seeds=np.zeros((blocks, width), np.uint64),
+            totals=rows(2).reshape(blocks, -1).view(np.float64),
+            taken=rows(1).view(np.uint32),
+            fresh=rows(self.env.dynamics.words).view(np.uint32),
+            state=rows(self.env.dynamics.words),
+            rays=rows(room.inputs * SLOT_ROWS),
+            inputs=rows(room.inputs),
+            memory=rows(room.memory),
+            outputs=rows(encoding.actions.size),
+        )
+        return Stage(
+            progress=np.zeros(blocks, PROGRESS),
+            blocks=arrays,
+            nets=stacked(room.net, blocks),
+            lanes=room_in_lanes(room.net, blocks, width) if lanes.mixed else (),
+            controller=np.array([encoding.params]),
+            scaling=encoding.observations.scaling,
+            table=encoding.actions.table,
         )
 
-    def stage(
+    def _kept_stage(self, length: int, lanes: plan.LaneKind, blocks: int) -> Stage:
+        """Making the arrays takes as long as several evaluations, so each thread keeps its last."""
+        purpose = self.encoding, self.encoding.observations, self.env.dynamics
+        if getattr(_kept, "purpose", None) != purpose or _kept.length < length:
+            _kept.purpose = purpose
+            _kept.length = length
+            _kept.stages = {}
+        if (lanes, blocks) not in _kept.stages:
+            _kept.stages[lanes, blocks] = self.stage(_kept.length, lanes, blocks)
+        return _kept.stages[lanes, blocks]
+
+    def work(
         self,
-        scratch: Scratch,
+        genes: np.ndarray,
+        offsets: np.ndarray,
+        seeds: np.ndarray,
+        starts: Starts,
         measures: Sequence[str] = (),
-        starts: Starts | None = None,
+        *,
+        mixed: bool = False,
+        job: int | None = None,
         notes: tuple[np.ndarray, ...] = (),
-    ) -> Stage:
-        """With no `starts` it serves for any seeds, which needs the settings to be at most one."""
-        if starts is None:
-            assert len(self.settings) <= 1
-            starts = self.starts(np.zeros(0, np.uint64))
-        env = self.env
-        encoding = self.encoding
-        layout = env.dynamics.state
-        measured = [(env.dynamics.row(name), KINDS.index(layout[name].kind)) for name in measures]
-        return Stage(
+    ) -> Work:
+        """Packed genomes on uint64 seeds, in jobs of so many items, with room for the results."""
+        genomes = len(offsets) - 1
+        items = genomes * len(seeds)
+        stretch = max(items if mixed else len(seeds), 1)
+        return Work(
             starts.params,
             starts.ends,
             starts.states,
+            self.env.elements,
             self.limit,
-            env.elements,
-            encoding.params,
-            encoding.observations.scaling,
-            encoding.actions.table,
-            np.array(measured, np.int64).reshape(-1, 2),
+            genes,
+            offsets,
+            seeds,
+            _measured(self.env.dynamics, tuple(measures)),
+            stretch,
+            job or stretch,
+            np.zeros(1, np.int64),
+            np.zeros(genomes, np.int64),
+            np.empty(items),
+            np.empty(items, bool),
+            np.empty(items, np.int64),
+            np.empty((items, len(measures))),
             notes,
-            *scratch,
         )
 
     def run(
@@ -88,49 +152,50 @@ class Pair(NamedTuple):
         genomes: Sequence[Genome],
         seeds: np.ndarray,
         measures: Sequence[str] = (),
-        width: int = WIDTH,
+        lanes: plan.LaneKind = plan.USUAL,
         starts: Starts | None = None,
         observer: Observer = NOBODY,
         notes: tuple[np.ndarray, ...] = (),
+        crew: Crew | None = None,
     ) -> Trials:
-        """Every genome on every uint64 seed, in this thread, `width` trials at a time. An observer
-        sees the trials in the order of `starts`, and every node of the network."""
+        """Every genome on every uint64 seed, in this thread or by a crew. An observer sees the
+        trials in the order of `starts`, and every node of the network."""
         starts = starts or self.starts(seeds)
         if starts.order is not None:
-            sorted_seeds = seeds[starts.order]
             in_order = starts._replace(order=None)
-            result = self.run(genomes, sorted_seeds, measures, width, in_order, observer, notes)
+            arguments = measures, lanes, in_order, observer, notes, crew
+            result = self.run(genomes, seeds[starts.order], *arguments)
             return result.of_trials(np.argsort(starts.order))
         genes, offsets = self.encoding.pack(genomes)
-        longest = int((offsets[1:] - offsets[:-1]).max())
-        # Making the arrays takes as long as an evaluation, so each thread keeps its last ones.
-        purpose = self.encoding, self.env.dynamics, longest, width
-        if getattr(_kept, "purpose", None) != purpose:
-            _kept.scratch = self.scratch(longest, width)
-            _kept.purpose = purpose
-        stage = self.stage(_kept.scratch, measures, starts, notes)
+        longest = len(genes) if len(genomes) == 1 else int((offsets[1:] - offsets[:-1]).max())
+        blocks = 2 if observer is NOBODY else 1
         shape = len(genomes), len(seeds)
-        returns = np.empty(shape)
-        successes = np.empty(shape, bool)
-        nodes = np.empty(len(genomes), int)
-        steps = np.empty(shape, int)
-        values = np.empty((*shape, len(measures)))
-        run = population_of(self.env.dynamics, self.encoding.brain, width, observer)
-        run(stage, genes, offsets, seeds, returns, successes, steps, nodes, values)
-        return Trials(returns, successes, nodes, values if measures else None, steps)
-
-
-def usable_width(width: int, fused: bool) -> int:
-    """`width`, or a ValueError if it is not one of the widths or would be ignored."""
-    if type(width) is int and width == WIDTH:
-        return width
-    width = check_width(width)
-    if width != WIDTH and not fused:
-        raise ValueError(
-            f"width={width} is for the fused rollout, which needs a kernel env with no wrappers "
-            "and a controller made of kernels: leave `width` out"
+        job = plan.job_size(math.prod(shape), blocks * (crew.size if crew else 1), lanes.width)
+        work = self.work(
+            genes, offsets, seeds, starts, measures, mixed=lanes.mixed, job=job, notes=notes
         )
-    return width
+        play = trials(self.env.dynamics, self.encoding.brain, *lanes, observer)
+
+        def share() -> None:
+            play(self._kept_stage(longest, lanes, blocks), work)
+
+        if crew:
+            crew(share)
+        else:
+            share()
+        return Trials(
+            work.returns.reshape(shape),
+            work.successes.reshape(shape),
+            work.nodes,
+            work.measures.reshape(*shape, len(measures)) if measures else None,
+            work.steps.reshape(shape),
+        )
+
+
+@functools.lru_cache(256)
+def _measured(dynamics: Dynamics, names: tuple[str, ...]) -> np.ndarray:
+    places = [(dynamics.row(name), KINDS.index(dynamics.state[name].kind)) for name in names]
+    return np.array(places, np.int64).reshape(-1, 2)
 
 
 def bare(env: gym.Env) -> tuple[KernelEnv, int] | None:
@@ -159,7 +224,7 @@ def fuse(env: gym.Env, encoding: Encoding) -> Pair | None:
     ours = encoding.action_space
     theirs = env.action_space
     inner, limit = found
-    if not ((ours is theirs or ours == theirs) and _within(encoding.actions.table, inner)):
+    if not ((same_box(ours, theirs) or ours == theirs) and _within(encoding.actions.table, inner)):
         return None
     if not isinstance(encoding.observation_space, gym.spaces.Box):
         return None

@@ -19,7 +19,7 @@ import sys
 from pathlib import Path
 from typing import Any, ClassVar
 
-import llvmlite
+import llvmlite.binding
 import numba
 import numpy as np
 from numba.core import (
@@ -32,7 +32,7 @@ from numba.core import (
     typed_passes,
 )
 from numba.core.base import BaseContext
-from numba.core.codegen import Codegen
+from numba.core.codegen import Codegen, JITCodeLibrary
 from numba.core.dispatcher import Dispatcher
 from numba.core.registry import CPUDispatcher
 from numba.core.typing import Signature
@@ -80,10 +80,32 @@ class _Lower(lowering.Lower):
         self.function.attributes.add("optsize")
 
 
+class _InlinedLibrary(JITCodeLibrary):
+    """A kernel's code only ever runs inside its callers, which optimise it and make its machine
+    code. numba would do both for each kernel too, and so again at every level of calls."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalize_dynamic_globals()
+        # numba goes on to set the variable through which a kernel reaches Python, as `print` does.
+        variables = map(str, self._final_module.global_variables)
+        own = "\n".join(variable for variable in variables if " = common global " in variable)
+        self._codegen._add_module(llvmlite.binding.parse_assembly(own))
+        self._codegen._engine.finalize_object()
+        self._finalized = True
+
+
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
 class _Lowering(typed_passes.NativeLowering):
     _name = "animatgym_lowering"
     lowering_class = _Lower
+
+    def run_pass(self, state: compiler.StateDict) -> bool:
+        if state.flags.no_cpython_wrapper:
+            state.library = _InlinedLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
+        return super().run_pass(state)
 
 
 class _Compiler(compiler.CompilerBase):

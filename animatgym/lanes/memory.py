@@ -12,7 +12,6 @@ from collections.abc import Iterator
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.typing import Signature
 from numba.core.typing.templates import AttributeTemplate
@@ -23,7 +22,6 @@ from numba.extending import (
     lower_setattr_generic,
     type_callable,
 )
-from numba.np.arrayobj import populate_array
 from numpy.typing import ArrayLike
 
 from animatgym.lanes import plain_memory
@@ -71,7 +69,7 @@ def record(**values: ArrayLike) -> Params:
     return boxed[0]
 
 
-def _start(
+def start_of(
     context: BaseContext, builder: ir.IRBuilder, kind: types.Type, value: ir.Value
 ) -> ir.Value:
     if isinstance(kind, types.Array):
@@ -83,7 +81,7 @@ def _pointer(result: types.Type, source: types.Type, *others: types.Type) -> Typ
     """Give the start of an array, or another pointer, a new type."""
 
     def emit(context: BaseContext, builder: ir.IRBuilder, _: Signature, values: Values) -> ir.Value:
-        return _start(context, builder, source, values[0])
+        return start_of(context, builder, source, values[0])
 
     if not isinstance(source, types.Array | RowsType | FieldsType):
         return None
@@ -124,7 +122,11 @@ def slots(width: int, memory: types.Type, example: types.Type) -> Typed:
 
 
 def _address(context: BaseContext, builder: ir.IRBuilder, call: Signature, x: Values) -> ir.Value:
-    item = context.get_value_type(call.args[0].item)
+    kind = call.args[0].item
+    if isinstance(kind, FieldsType):
+        item = ir.ArrayType(ir.IntType(8), kind.layout.size * kind.width)
+    else:
+        item = context.get_value_type(kind)
     index = context.cast(builder, x[1], call.args[1], types.int64)
     return builder.gep(builder.bitcast(x[0], item.as_pointer()), [index])
 
@@ -146,6 +148,8 @@ type_callable(operator.setitem)(
 
 @lower_builtin(operator.getitem, RowsType, types.Integer)
 def _load(context: BaseContext, builder: ir.IRBuilder, call: Signature, x: Values) -> ir.Value:
+    if isinstance(call.return_type, FieldsType):
+        return _offset(context, builder, call, x)
     return builder.load(_address(context, builder, call, x), align=1)
 
 
@@ -262,39 +266,12 @@ def transposed(width: int, source: types.Type) -> Typed:
     return result(source), emit
 
 
-def _tuple_like(example: types.BaseTuple, items: list[types.Type]) -> types.BaseTuple:
-    return types.BaseTuple.from_types(items, getattr(example, "instance_class", None))
-
-
-@primitive(plain_memory.each_at)
-def each_at(width: int, arrays: types.BaseTuple, i: types.Type) -> Typed:
-    """`tuple(array[i] for array in arrays)`, for C-contiguous arrays of any dtypes. A named
-    tuple keeps its type."""
-    result = _tuple_like(arrays, [array.copy(ndim=array.ndim - 1) for array in arrays])
+@primitive(plain_memory.claim)
+def claim(width: int, counter: types.Type) -> Typed:
+    """Add 1 to the int64 `counter[0]`, and give what it was. No two threads get the same number."""
 
     def emit(context: BaseContext, builder: ir.IRBuilder, _: Signature, values: Values) -> ir.Value:
-        views = []
-        for k, (kind, view_kind) in enumerate(zip(arrays, result, strict=True)):
-            array = context.make_array(kind)(context, builder, builder.extract_value(values[0], k))
-            shape = cgutils.unpack_tuple(builder, array.shape)
-            strides = cgutils.unpack_tuple(builder, array.strides)
-            data = cgutils.pointer_add(builder, array.data, builder.mul(values[1], strides[0]))
-            view = context.make_array(view_kind)(context, builder)
-            populate_array(view, data, shape[1:], strides[1:], array.itemsize, None)
-            views.append(view._getvalue())
-        return context.make_tuple(builder, result, views)
+        address = context.make_array(counter)(context, builder, values[0]).data
+        return builder.atomic_rmw("add", address, ir.IntType(64)(1), "monotonic")
 
-    return result(arrays, types.intp), emit
-
-
-@primitive(plain_memory.each_as_rows)
-def each_as_rows(width: int, arrays: types.BaseTuple) -> Typed:
-    """`tuple(rows(array) for array in arrays)`. A named tuple keeps its type."""
-    result = _tuple_like(arrays, [RowsType(LaneType(array.dtype, width)) for array in arrays])
-
-    def emit(context: BaseContext, builder: ir.IRBuilder, _: Signature, values: Values) -> ir.Value:
-        pairs = zip(arrays, cgutils.unpack_tuple(builder, values[0]), strict=True)
-        starts = [_start(context, builder, kind, array) for kind, array in pairs]
-        return context.make_tuple(builder, result, starts)
-
-    return result(arrays), emit
+    return types.int64(counter), emit

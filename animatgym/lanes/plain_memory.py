@@ -1,8 +1,9 @@
 """Rows, fields, arrays and records in plain Python, and the plain form of the primitives in
-memory.py. Unlike compiled code, these check their bounds."""
+memory.py and stacks.py. Unlike compiled code, these check their bounds."""
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
@@ -235,5 +236,41 @@ def each_at(width: int, arrays: Tuple, i: int) -> Tuple:
     return like(arrays, [array[i] for array in arrays])
 
 
-def each_as_rows(width: int, arrays: Tuple) -> Tuple:
-    return like(arrays, [rows(width, array) for array in arrays])
+def into_lane(width: int, arrays: Tuple, room: Tuple, j: int) -> None:
+    for array, words in zip(arrays, room, strict=False):
+        np.asarray(words)[:, j] = np.frombuffer(array.tobytes(), np.uint32, len(words))
+
+
+class _RowsOfFields:
+    """Records with one in each lane."""
+
+    def __init__(self, words: np.ndarray, layout: np.dtype) -> None:
+        self._records = words.reshape(-1, layout.itemsize // 4, words.shape[1])
+        self._layout = layout
+
+    def __getitem__(self, index: int) -> PlainFields:
+        return PlainFields(self._records[int(index)], self._layout)
+
+
+def in_lanes(width: int, arrays: Tuple, room: Tuple) -> Tuple:
+    def seen(array: np.ndarray, words: np.ndarray) -> object:
+        if not rules.goes_in_lanes(array.dtype):
+            return array
+        if array.dtype.names:
+            return _RowsOfFields(words, array.dtype)
+        return PlainRows(words.view(array.dtype))
+
+    return like(arrays, map(seen, arrays, map(np.asarray, room)))
+
+
+def as_it_is(width: int, arrays: Tuple, room: Tuple) -> Tuple:
+    return arrays
+
+
+_claiming = threading.Lock()
+
+
+def claim(width: int, counter: np.ndarray) -> int:
+    with _claiming:
+        counter[0] += 1
+        return int(counter[0]) - 1

@@ -85,3 +85,10 @@ def looked_up(table: np.dtype) -> np.dtype:
     if table.kind == "i":
         return INT32
     return BOOL if table == BOOL else UINT32
+
+
+def goes_in_lanes(dtype: np.dtype) -> bool:
+    """Whether an array of a `net` has a genome in each lane, where the encoding allows that:
+    float32, or records of 32-bit numbers of which some are float32."""
+    kinds = [dtype[name].base for name in dtype.names] if dtype.names else [dtype]
+    return np.dtype(np.float32) in kinds and all(kind.itemsize == 4 for kind in kinds)

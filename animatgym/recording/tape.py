@@ -11,11 +11,13 @@ import numpy as np
 from animatgym.controllers.base import Trials
 from animatgym.controllers.kernels import KernelController
 from animatgym.envs.resets import Resets
-from animatgym.fused import Observer, Pair, Stage
+from animatgym.fused import LaneBlock, Observer, Pair
 from animatgym.lanes import (
     WIDTH,
     Lanes,
+    Rows,
     aligned,
+    bitcast,
     cast,
     kernel,
     lane_numbers,
@@ -45,26 +47,24 @@ class Tape(NamedTuple):
 
 
 @kernel
-def _keep(tape: Tape, source: np.ndarray, chosen: np.ndarray, word: int, number: int) -> int:
+def _keep(tape: Tape, source: Rows, chosen: np.ndarray, word: int, number: int) -> int:
     for row in chosen:
-        rows(tape.recent)[word * WIDTH + number % WIDTH] = rows(source.view(np.uint32))[row]
+        rows(tape.recent)[word * WIDTH + number % WIDTH] = bitcast(source[row], np.uint32)
         word += 1
     return word
 
 
 @kernel
-def _before(stage: Stage, number: int) -> None:
-    tape: Tape = stage.notes
-    word = _keep(tape, stage.state, tape.state, FIRST_COPIED, number)
-    word = _keep(tape, stage.outputs, tape.outputs, word, number)
-    _keep(tape, stage.memory, tape.memory, word, number)
+def _before(tape: Tape, block: LaneBlock, number: int) -> None:
+    word = _keep(tape, rows(block.state), tape.state, FIRST_COPIED, number)
+    word = _keep(tape, block.outputs, tape.outputs, word, number)
+    _keep(tape, block.memory, tape.memory, word, number)
 
 
 @kernel
 def _after(
-    stage: Stage, number: int, reward: Lanes, success: Lanes, first: int, count: int, running: int
+    tape: Tape, number: int, reward: Lanes, success: Lanes, first: int, count: int, running: int
 ) -> None:
-    tape: Tape = stage.notes
     slot = number % WIDTH
     rows(tape.recent.view(np.float32))[REWARD * WIDTH + slot] = reward
     rows(tape.recent)[SUCCESS * WIDTH + slot] = cast(success, np.uint32)

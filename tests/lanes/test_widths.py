@@ -38,7 +38,7 @@ def test_every_entry_takes_a_width(width, rng):
 
 def test_a_width_that_is_unknown_or_would_be_ignored_is_refused(rng):
     policy = ag.load("delayed-response-ctrnn")
-    for width in (0, 8, 64, True, "16", None):
+    for width in (0, 8, 64, True, "16"):
         with pytest.raises(ValueError, match="width"):
             ag.score(policy.task, policy, width=width)
     env = gym.make("CartPole-v1")

@@ -27,12 +27,14 @@ from animatgym.lanes import Params, Rows, cast, fma, kernel
 
 #: So many sums are made together, in registers.
 BLOCK = 8
+#: The weights of one pair of sources in the sums of a block.
+WEIGHTS = np.dtype([("w", "f4", BLOCK)])
 
 
 class DenseNet(NamedTuple):
     sizes: np.ndarray  # one SIZES
     nodes: np.ndarray  # a NODE for each
-    weights: np.ndarray  # (blocks, pairs, BLOCK)
+    weights: np.ndarray  # WEIGHTS for each block, and within it for each pair
     elements: np.ndarray  # those of the flat observation that are inputs
     values: np.ndarray  # room for one node's six parameters, while it is decoded
     holds: np.ndarray  # of each node
@@ -69,15 +71,17 @@ def decode(
 
     sums = p.sums
     sources = p.nodes + inputs
-    pairs = net.weights.shape[1]
+    blocks = (sums + BLOCK - 1) // BLOCK
+    pairs = len(net.weights) // blocks
     start = len(genes) - sums * pairs
-    for block in range(len(net.weights)):
+    for block in range(blocks):
         width = min(BLOCK, sums - block * BLOCK)
         for pair in range(pairs):
             span = p.weight_range if pair < sources else p.product_range
             first = start + pair * sums + block * BLOCK
+            w = net.weights[block * pairs + pair].w
             for k in range(width):
-                net.weights[block, pair, k] = flushed(span * genes[np.uint64(first + k)])
+                w[k] = flushed(span * genes[np.uint64(first + k)])
     return p.nodes, inputs, p.memory
 
 
@@ -85,13 +89,13 @@ def decode(
 def update(p: Params, net: DenseNet, inputs: Rows, memory: Rows, outputs: Rows) -> None:
     sums = begin(net.sizes[0], net.nodes, inputs, memory)
     sources = 1 + p.nodes + len(net.elements)
-    for block in range(len(net.weights)):
+    pair = 0
+    for block in range((p.sums + BLOCK - 1) // BLOCK):
         s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = cast(0, np.float32)
-        pair = 0
         for j in range(sources if p.products else 1):
             first = memory[j]
             for k in range(max(j, 1), sources):
-                w = net.weights[block, np.uint64(pair)]
+                w = net.weights[np.uint64(pair)].w
                 product = first * memory[k]
                 s0 = fma(w[0], product, s0)
                 s1 = fma(w[1], product, s1)

@@ -30,8 +30,9 @@ class FullController(CiTRuSController):
 
     def _weights(self) -> np.ndarray:
         """(sums, pairs)"""
-        blocks = self.net.weights.transpose(0, 2, 1).astype(float)
-        return np.concatenate(blocks)[: self.encoding.sums]
+        sums = self.encoding.sums
+        blocks = self.net.weights["w"].reshape(-(-sums // dense.BLOCK), -1, dense.BLOCK)
+        return np.concatenate(blocks.transpose(0, 2, 1))[:sums].astype(float)
 
     @property
     def links(self) -> tuple[Link, ...]:
@@ -92,6 +93,7 @@ class FullyConnected(FlatEncoding):
 
     brain = flat_brain(dense.update, dense.decode)
     controller = FullController
+    genome_in_each_lane = True
     holds_nodes = True
     fixed = ("nodes", "size", "sources", "sums")
     products: ClassVar[bool]
@@ -164,7 +166,7 @@ class FullyConnected(FlatEncoding):
         net = dense.DenseNet(
             sizes=np.zeros(1, SIZES),
             nodes=np.zeros(self.nodes, NODE),
-            weights=np.zeros((blocks, self._pairs, dense.BLOCK), np.float32),
+            weights=np.zeros(blocks * self._pairs, dense.WEIGHTS),
             elements=self._elements.copy(),
             values=np.zeros(6),
             holds=self.holds(self.nodes),

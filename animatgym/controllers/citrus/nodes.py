@@ -37,7 +37,7 @@ SIZES = np.dtype([("nodes", "u4"), ("inputs", "u4"), ("links", "u4")])
 #: Unless a node is `gated`, its rate is always `g`, which closes the `share` of its gap each step.
 #: The z of a node that is `held` is its b.
 NODE = np.dtype(
-    [*((name, "f4") for name in (*NAMES, "g", "share")), ("gated", "u2"), ("held", "u2")]
+    [*((name, "f4") for name in (*NAMES, "g", "share")), ("gated", "u4"), ("held", "u4")]
 )
 
 #: With parameters and inputs no larger than this, no sum overflows.
@@ -120,7 +120,7 @@ def integrate(p: Params, sizes: Params, nodes: Records, memory: Rows, outputs: R
     # Two short loops, as the processor then overlaps more nodes.
     for i in range(n):
         node = nodes[i]
-        if node.gated:
+        if bits(node.gated):  # the same in every lane, as is `held`
             g = rate(m.gate[i], node.ag, node.bg, node.cg)
             share = share_of_gap(g, dt)
         else:
@@ -135,7 +135,7 @@ def integrate(p: Params, sizes: Params, nodes: Records, memory: Rows, outputs: R
         s = activation(m.y[i], node.c)
         m.z[i] = output(s, node.a, node.b)
         if i < p.outputs:
-            if node.held:  # as in a CTRNN, whose z is its s
+            if bits(node.held):  # as in a CTRNN, whose z is its s
                 s = clip(m.z[i], 0.0, 1.0)
             outputs[i] = motor(s)
 

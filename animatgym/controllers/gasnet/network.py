@@ -16,6 +16,19 @@ def _add(terms: Records, at: int, memory: Rows, total: Lanes) -> Lanes:
 
 
 @kernel
+def _add_rest(terms: Records, at: int, end: int, memory: Rows, total: Lanes) -> Lanes:
+    while at + 4 <= end:  # where gas reaches everywhere, most sums are long
+        total = _add(terms, at, memory, total)
+        total = _add(terms, at + 1, memory, total)
+        total = _add(terms, at + 2, memory, total)
+        total = _add(terms, at + 3, memory, total)
+        at += 4
+    for rest in range(at, end):
+        total = _add(terms, rest, memory, total)
+    return total
+
+
+@kernel
 def _sums(counts: Params, terms: Records, kind: int, memory: Rows) -> None:
     """One list. It is inlined, so that the length of a short sum is a constant."""
     at = kind * LIST_ROOM * int(np.int64(counts.nodes))
@@ -24,15 +37,14 @@ def _sums(counts: Params, terms: Records, kind: int, memory: Rows) -> None:
         first = terms[np.uint64(at)]
         length = kind + 1 if kind < SHORT else int(np.int64(first.length))
         total = first.weight * memory[first.row]
-        k = 1
-        while k + 4 <= length:  # where gas reaches everywhere, most sums are long
-            total = _add(terms, at + k, memory, total)
-            total = _add(terms, at + k + 1, memory, total)
-            total = _add(terms, at + k + 2, memory, total)
-            total = _add(terms, at + k + 3, memory, total)
-            k += 4
-        for rest in range(k, length):
-            total = _add(terms, at + rest, memory, total)
+        if kind >= 1:
+            total = _add(terms, at + 1, memory, total)
+        if kind >= 2:
+            total = _add(terms, at + 2, memory, total)
+        if kind >= 3:
+            total = _add(terms, at + 3, memory, total)
+        if kind == SHORT:
+            total = _add_rest(terms, at + SHORT, at + length, memory, total)
         memory[first.target] = total
         at += length
 
