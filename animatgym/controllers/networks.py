@@ -33,7 +33,7 @@ from animatgym.lanes import (
     kernel,
     lane_numbers,
     rows,
-    transposed,
+    transpose,
     where,
 )
 from animatgym.lanes.compiler import entry_point
@@ -241,15 +241,14 @@ def _load(observations: np.ndarray, reads: np.ndarray, scaling: Records, inputs:
     """An observation in each lane. `inputs` has spare rows, to turn whole squares around in."""
     count, size = observations.shape
     if count > WIDTH // 4 and WIDTH <= size <= 4 * len(reads):
+        flat = observations.reshape(-1)
         elements = inputs + len(reads)
         square = inputs + (len(reads) + size)
         for first in range(0, size, WIDTH):
             first = min(first, size - WIDTH)  # the last square overlaps the one before
             for j in range(count):
-                square[j] = cast(rows(observations[j, first:])[0], np.float32)
-            columns = transposed(square)
-            for k in range(WIDTH):
-                elements[first + k] = columns[k]
+                square[j] = cast(rows(flat[np.uint64(j * size + first) :])[0], np.float32)
+            transpose(square, elements + first)
         for k in range(len(reads)):
             inputs[k] = scaled(elements[reads[k]], scaling[np.uint64(reads[k])])
         return

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from animatgym import checks
 from animatgym.envs.dynamics import Dynamics
-from animatgym.envs.single_kernels import single_kernels
+from animatgym.envs.single_kernels import resetter, single_kernels
 from animatgym.envs.spec import KernelSpec
 from animatgym.fixed import read_only
 from animatgym.lanes import (
@@ -27,11 +27,6 @@ from animatgym.overrides import overrides
 
 MAX_STEPS = 10**7
 MAX_SEED = 2**64 - 1
-
-
-def next_seed(seed: int) -> int:
-    """The seed of the episode that follows when `reset` gets none; an int or uint64 lanes."""
-    return (seed * 6364136223846793005 + 1442695040888963407) & MAX_SEED
 
 
 def assigned_by_itself(env: object) -> bool:
@@ -109,7 +104,7 @@ class KernelEnv(gym.Env):
 
     def _bind(self) -> None:
         kernels = single_kernels(self.dynamics, self._dtype)
-        self._reset = kernels.reset
+        self._reset: tuple[Any, Any] = None, None  # the last `p` that was used, and its `resetter`
         self._step = kernels.step
         # numba is slower to take a read-only array, so `step` keeps the writable ones.
         self._read_only_elements = read_only(self._elements, copy=False)
@@ -293,10 +288,12 @@ class KernelEnv(gym.Env):
         elif (seed := self._next_seed) is None:
             seed = int(self.np_random.bit_generator.random_raw())
         own["_boxed"] = params
-        own["_next_seed"] = next_seed(seed)
         observation = np.empty(self._shape, self._dtype)
-        signed = seed - (seed >> 63 << 64)  # the same bits, in the type that numba takes quickest
-        self._reset(params, self._memory, self._elements, signed, observation)
+        known, reset = self._reset
+        if known is not params:
+            reset = resetter(self.dynamics, params.dtype, self._dtype, observation.ndim)
+            own["_reset"] = params, reset
+        own["_next_seed"] = reset(params, self._memory, self._elements, seed, observation)
         return observation, {}
 
     @functools.cached_property

@@ -33,6 +33,7 @@ from animatgym.lanes import (
 #: Cell (i, j) covers x in i..i + 1 and y in j..j + 1, and is number SIDE * i + j.
 SIDE = 10
 CELLS = SIDE * SIDE
+_CENTRES = np.arange(SIDE, dtype=np.float32) + 0.5
 
 STATE = state(x="f4", y="f4", feed=("f4", CELLS))
 
@@ -49,10 +50,12 @@ def start(p: Params, s: Fields, seed: Lanes) -> None:
         y = uniform(seed, 3 * patch + 1, 0.0, SIDE)
         width = uniform(seed, 3 * patch + 2, p.narrowest, p.widest)
         decay = -math.log2(math.e) / (2 * width * width)
-        for cell in range(CELLS):
-            dx = x - (cell // SIDE + 0.5)
-            dy = y - (cell % SIDE + 0.5)
-            s.feed[cell] += exp2(maximum(decay * (dx * dx + dy * dy), -60.0))  # no denormals
+        for i in range(SIDE):
+            dx = x - _CENTRES[i]
+            for j in range(SIDE):
+                dy = y - _CENTRES[j]
+                exponent = maximum(decay * (dx * dx + dy * dy), -60.0)  # no denormals
+                s.feed[SIDE * i + j] += exp2(exponent)
     peak = s.feed[0]
     for cell in range(CELLS):
         peak = maximum(peak, s.feed[cell])

@@ -12,8 +12,10 @@ from animatgym.lanes import (
     WIDTH,
     Fields,
     Kernel,
+    Lanes,
     Params,
     Records,
+    aligned,
     cast,
     clip,
     compiled,
@@ -22,12 +24,19 @@ from animatgym.lanes import (
     lane,
     rows,
 )
+from animatgym.lanes.compiler import entry_point
 
 #: The rows of an env's `box`.
 LOW, HIGH = range(2)
 
 #: Arrays are passed in faster to a function that does not allocate.
 for_python = functools.partial(compiled, allocates=False)
+
+
+@kernel
+def next_seed(seed: Lanes) -> Lanes:
+    """The seed of the episode that follows when `reset` gets none."""
+    return seed * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
 
 
 @functools.cache
@@ -68,9 +77,11 @@ def single_kernels(dynamics: Dynamics, dtype: np.dtype) -> SingleKernels:
     @for_python
     def reset(
         p: Records, memory: np.ndarray, elements: np.ndarray, seed: int, observation: np.ndarray
-    ) -> None:
-        begin(p[0], fields(memory, layout), cast(seed, np.uint64))
+    ) -> int:
+        seeds = cast(seed, np.uint64)
+        begin(p[0], fields(memory, layout), seeds)
         observe(p[0], fields(memory, layout), elements, observation.reshape(-1))
+        return lane(next_seed(seeds), 0)
 
     @for_python
     def look(p: Params, memory: np.ndarray, elements: np.ndarray, observation: np.ndarray) -> None:
@@ -97,3 +108,13 @@ def single_kernels(dynamics: Dynamics, dtype: np.dtype) -> SingleKernels:
         return True, lane(reward, 0), lane(terminated, 0), lane(truncated, 0), lane(success, 0)
 
     return SingleKernels(reset, look, step)
+
+
+@functools.cache
+def resetter(dynamics: Dynamics, params: np.dtype, dtype: np.dtype, axes: int) -> Kernel:
+    """`reset`, which gives the next seed, for just these types of `p` and of observation: to work
+    out the types of its arguments would take numba as long as a reset does."""
+    elements = np.zeros(WIDTH, np.uint32)
+    observation = np.zeros((1,) * axes, dtype)
+    examples = np.zeros(1, params), aligned(1), elements, np.uint64(0), observation
+    return entry_point(single_kernels(dynamics, dtype).reset, *examples)

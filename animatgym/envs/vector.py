@@ -112,7 +112,7 @@ class KernelVectorEnv(VectorEnv):
         env = self._env
         words = env.dynamics.words
         self._memory = aligned(len(self._all) // WIDTH, words).view(np.uint32)
-        self._spare = aligned(words + env.box.shape[1] + len(env.elements)).view(np.uint32)
+        self._spare = aligned(words + env.box.shape[1] + len(env.elements) + WIDTH).view(np.uint32)
         self._kernels = vector_kernels(env.dynamics, self._dtype.type, math.prod(env._shape))
 
     def __getstate__(self) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """Many envs at once, on the kernels of one. Env i is lane i % 16 of block i // 16.
 
 `memory` is (blocks, words, 16), and `spare` has room for one block's state and action, or for its
-observation. `p` is boxed. `chosen` has a bool for each lane, and says which envs a call is for:
-the others stay as they are.
+observation and a square. `p` is boxed. `chosen` has a bool for each lane, and says which envs a
+call is for: the others stay as they are.
 """
 
 from __future__ import annotations
@@ -12,9 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from animatgym.envs.base import next_seed
 from animatgym.envs.dynamics import Dynamics, episode
-from animatgym.envs.single_kernels import HIGH, LOW, for_python, observer
+from animatgym.envs.single_kernels import HIGH, LOW, for_python, next_seed, observer
 from animatgym.lanes import (
     WIDTH,
     Kernel,
@@ -29,14 +28,13 @@ from animatgym.lanes import (
     kernel,
     lane_numbers,
     rows,
-    transposed,
+    transpose,
     where,
 )
 
 #: The rows of the `flags` that `advance` fills. STEPPED is false for an env that had ended.
 TERMINATED, TRUNCATED, SUCCESS, STEPPED, ENDED = FLAGS = range(5)
 _ALL = 2**WIDTH - 1
-_next_seed = kernel(next_seed)
 
 
 class VectorKernels(NamedTuple):
@@ -104,6 +102,7 @@ def _across_envs(dynamics: Dynamics, dtype: type) -> Kernel:
         values = spare.view(np.float32)
         size = flat.shape[1]
         sensed = rows(values)
+        square = sensed + size
         for block in range(len(memory)):
             s = fields(memory[block], layout)
             wanted = bits(_lanes(chosen, block))
@@ -117,7 +116,7 @@ def _across_envs(dynamics: Dynamics, dtype: type) -> Kernel:
             if wanted == _ALL and size >= WIDTH:
                 for first in range(0, size, WIDTH):
                     first = min(first, size - WIDTH)  # the last square overlaps the one before
-                    square = transposed(sensed + first)
+                    transpose(sensed + first, square)
                     for j in range(WIDTH):
                         rows(some[j, first:])[0] = cast(square[j], dtype)
             else:
@@ -149,7 +148,7 @@ def _episodes(dynamics: Dynamics) -> tuple[Kernel, Kernel]:
             seed = rows(seeds)[block]
             if bits(lanes):
                 start(p[0], fields(spare, layout), seed)
-                rows(seeds)[block] = where(lanes, _next_seed(seed), seed)
+                rows(seeds)[block] = where(lanes, next_seed(seed), seed)
                 # Lanes past the last env restart too, or they would run on for ever.
                 lanes |= lane_numbers() + WIDTH * block >= count
                 _copy(rows(spare), rows(memory[block]), words, lanes)
@@ -209,6 +208,6 @@ def _episodes(dynamics: Dynamics) -> tuple[Kernel, Kernel]:
 def vector_kernels(dynamics: Dynamics, dtype: type, size: int) -> VectorKernels:
     """The kernels for observations of this dtype and size."""
     # To fill the lanes with one env's elements, its state must first be copied into every lane.
-    large = size >= max(WIDTH, dynamics.words)
+    large = size >= max(WIDTH, 2 * dynamics.words)
     observe = (_across_elements if large else _across_envs)(dynamics, dtype)
     return VectorKernels(*_episodes(dynamics), observe)

@@ -13,7 +13,7 @@ from animatgym.lanes.memory import (
     rows,
     scatter,
     slots,
-    transposed,
+    transpose,
 )
 from animatgym.lanes.random import balanced_bits, cross, fold, key, uniform, unit
 from animatgym.lanes.rules import WIDTH, WIDTHS
@@ -87,7 +87,7 @@ __all__ = [
     "slots",
     "sqrt",
     "tanh",
-    "transposed",
+    "transpose",
     "uniform",
     "unit",
     "where",

@@ -202,9 +202,12 @@ def _each_lane(
 ) -> Iterator[tuple[ir.Value, ir.Value]]:
     """(j, the address of lane j in row index[j]) for every lane."""
     base = builder.bitcast(values[0], context.get_value_type(lanes.dtype).as_pointer())
+    index = values[1]
+    firsts = builder.mul(index, index.type([lanes.width] * lanes.width))
+    places = builder.add(firsts, index.type(list(range(lanes.width))))
     for j in map(_INT32, range(lanes.width)):
-        row = builder.extract_element(values[1], j)
-        yield j, builder.gep(base, [builder.add(builder.mul(row, _INT32(lanes.width)), j)])
+        place = builder.zext(builder.extract_element(places, j), ir.IntType(64))
+        yield j, builder.gep(base, [place])
 
 
 @primitive(plain_memory.gather)
@@ -247,23 +250,30 @@ def scatter(width: int, r: types.Type, index: types.Type, x: types.Type) -> Type
     return types.none(r, lanes_of(UINT32, r.item.width), r.item), emit
 
 
-@primitive(plain_memory.transposed)
-def transposed(width: int, source: types.Type) -> Typed:
-    """The columns of a square that starts at the Rows `source`, as a tuple of lanes."""
-    result = types.UniTuple(source.item, width)
+@primitive(plain_memory.transpose)
+def transpose(width: int, source: types.Type, target: types.Type) -> Typed:
+    """Write the columns of a square of lanes as rows.
+
+    Args:
+        source: the Rows at which the square starts.
+        target: Rows of the same kind, which may be the same ones.
+    """
     half = width // 2
     order = ir.VectorType(_INT32, width)
     zips = [order([first + j // 2 + width * (j % 2) for j in range(width)]) for first in (0, half)]
 
     def emit(context: BaseContext, builder: ir.IRBuilder, _: Signature, values: Values) -> ir.Value:
-        start = builder.bitcast(values[0], context.get_value_type(source.item).as_pointer())
-        square = [builder.load(builder.gep(start, [_INT32(i)]), align=1) for i in range(width)]
+        row = context.get_value_type(source.item).as_pointer()
+        old, new = (builder.bitcast(value, row) for value in values)
+        square = [builder.load(builder.gep(old, [_INT32(i)]), align=1) for i in range(width)]
         for _shuffle in range(half.bit_length()):  # log2(width) perfect shuffles transpose it
             pairs = zip(square[:half], square[half:], strict=True)
             square = [builder.shuffle_vector(a, b, z) for a, b in pairs for z in zips]
-        return context.make_tuple(builder, result, square)
+        for i, column in enumerate(square):
+            builder.store(column, builder.gep(new, [_INT32(i)]), align=1)
+        return context.get_dummy_value()
 
-    return result(source), emit
+    return (types.none(source, target), emit) if source == target else None
 
 
 @primitive(plain_memory.claim)

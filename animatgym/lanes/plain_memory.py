@@ -228,8 +228,8 @@ def scatter(width: int, r: PlainRows, index: object, x: object) -> None:
         r.row(place)[j] = values[j]
 
 
-def transposed(width: int, source: PlainRows) -> tuple[PlainLanes, ...]:
-    return tuple(map(PlainLanes, source.values[:width].T.copy()))
+def transpose(width: int, source: PlainRows, target: PlainRows) -> None:
+    target.values[:width] = source.values[:width].T.copy()
 
 
 def each_at(width: int, arrays: Tuple, i: int) -> Tuple:

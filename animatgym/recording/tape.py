@@ -22,7 +22,7 @@ from animatgym.lanes import (
     kernel,
     lane_numbers,
     rows,
-    transposed,
+    transpose,
     where,
 )
 from animatgym.recording import naming
@@ -74,7 +74,8 @@ def _after(
     done = number - slot
     for word in range(len(tape.words)):
         line = tape.words[word]
-        square = transposed(rows(tape.recent) + word * WIDTH)
+        square = rows(tape.recent) + word * WIDTH
+        transpose(square, square)
         for j in range(count):
             left = tape.lengths[first + j] - done
             if left > 0:

@@ -73,7 +73,7 @@ def test_evaluate_policy_runs_our_controllers_with_their_memory():
     policy = encoding.build(encoding.sample(np.random.default_rng(0)))
     envs = make_vec_env(RETINA, 3, seed=0, max_episode_steps=20)
     returns, _ = evaluate_policy(policy, envs, 6, return_episode_rewards=True)
-    seeds = [0, 1, 2, *map(ag.envs.base.next_seed, range(3))]
+    seeds = [0, 1, 2, *((6364136223846793005 * n + 1442695040888963407) % 2**64 for n in range(3))]
     assert returns == pytest.approx(ag.rollout(env, policy, seeds), abs=1e-6)
 
 
