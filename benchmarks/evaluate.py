@@ -1,4 +1,5 @@
-"""GasNets on the gantry: `evaluate` beside JAX, on two cores, inside the grid GA, by variant."""
+"""`evaluate`: GasNets on the gantry beside JAX, on two cores, inside the grid GA and by variant,
+and dense networks on a pattern."""
 
 import dataclasses
 import functools
@@ -14,7 +15,7 @@ import numpy as np
 
 import animatgym as ag
 from animatgym.controllers.gasnet import VARIANTS
-from animatgym.evolve import PaperGridGA
+from animatgym.evolve import PaperGridGA, run_trials
 from benchmarks.common import Row, seconds, table
 
 TASK = ag.get_task("gantry")
@@ -39,7 +40,9 @@ def _evolved(generations: int) -> PaperGridGA:
     return method
 
 
-def _against_jax(what: str, genomes: Any, target: float, large: bool = False) -> Row:
+def _against_jax(
+    what: str, genomes: Any, target: float, large: bool = False, trials: int = 16
+) -> Row:
     from benchmarks.peers.gasnet_jax import evaluator  # only in the process on one core
 
     def rivals(task: ag.Task) -> list[Any]:
@@ -49,7 +52,7 @@ def _against_jax(what: str, genomes: Any, target: float, large: bool = False) ->
 
     # The peer's tanh rounds differently, which sends chaotic networks along other paths: a few
     # of the small ones, and most of the large, which are therefore compared on short episodes.
-    ours, *peers = rivals(TASK)
+    ours, *peers = rivals(dataclasses.replace(TASK, trials=trials))
     checked = rivals(dataclasses.replace(TASK, env_options={"steps": 10})) if large else None
     expected, *found = (job() for job in checked or (ours, *peers))
     assert (np.median(abs(found - expected), axis=1) < 1e-5).all(), f"the peer differs on {what}"
@@ -75,9 +78,15 @@ def _on_one_core(mode: str) -> list[Row]:
         return [_beside_usual_jax(genomes[:1000])]
     if mode == "avx2":
         return [_against_jax("random 14-node GasNets, AVX2 only", genomes[:1000], 3)]
+    evolved = _evolved(1500).population * 5
+    if mode == "many":
+        return [
+            _against_jax("random 14-node GasNets on 64 trials", genomes[:500], 4, trials=64),
+            _against_jax("GasNets after 1,500 generations on 64 trials", evolved, 4, trials=64),
+        ]
     return [
         _against_jax("random 14-node GasNets, one core", genomes[:1000], 6),
-        _against_jax("GasNets after 1,500 generations", _evolved(1500).population * 5, 3),
+        _against_jax("GasNets after 1,500 generations", evolved, 3),
         _against_jax("random 100-node GasNets", _random(64, nodes=100)[1], 2, large=True),
         *(_against_jax(f"a population of {n:,}", genomes[:n], 2) for n in (1, 10, 100, 10_000)),
     ]
@@ -88,7 +97,11 @@ def _in_new_process(mode: str) -> list[Row]:
     from benchmarks.peers.gantry_jax import XLA_FLAGS
 
     narrow = XLA_FLAGS.replace("width=512", "width=256 --xla_cpu_max_isa=AVX2")
-    flags, avx2 = {"native": XLA_FLAGS, "avx2": narrow, "usual": ""}[mode], mode == "avx2"
+    # On 64 trials XLA would hand the larger sums to a library, and be three times as slow. All 64
+    # in one loop are faster than blocks of 16 or 32.
+    many = f"{XLA_FLAGS} --xla_cpu_experimental_ynn_fusion_type="
+    flags = {"native": XLA_FLAGS, "many": many, "avx2": narrow, "usual": ""}[mode]
+    avx2 = mode == "avx2"
     settings = {"XLA_FLAGS": flags, "JAX_PLATFORMS": "cpu", **(AVX2 if avx2 else {})}
     command = [sys.executable, "-m", "benchmarks.evaluate", mode]
     output = subprocess.check_output(command, env=os.environ | settings)
@@ -99,6 +112,42 @@ def _two_workers() -> Row:
     encoding, genomes = _random(10_000)
     two, one = (10_000 / t for t in seconds(*(_job(encoding, genomes, n) for n in (2, 1))))
     return Row("random 14-node GasNets, two workers", two, RATE, "one worker", one, 1.8)
+
+
+def _shapes() -> list[Row]:
+    """Calls such as racing makes, on children of a GasNet that solves the task."""
+    policy = ag.load("gantry-gasnet")
+    encoding = policy.encoding
+    children = encoding.offspring([policy.genome] * 100, np.random.default_rng(0), np.ones(100))
+    rows = []
+    for count, trials in ((100, 16), (30, 32), (12, 128), (1, 512), (1, 4096)):
+        seeds = np.arange(trials, dtype=np.uint64)
+        call = functools.partial(run_trials, TASK, encoding, children[:count], seeds)
+        jobs = [functools.partial(call, workers=n) for n in (1, 2)]
+        narrow = functools.partial(call, workers=1, width=16)
+        one, two, sixteen = (count * trials / t for t in seconds(*jobs, narrow, rounds=50))
+        what = f"`run_trials`, {count} x {trials:,} trials"
+        if trials > 16:
+            rows.append(Row(what, one, "trials/s", "`width=16`", sixteen))
+        rows.append(Row(f"{what}, two workers", two, "trials/s", "one worker", one))
+    return rows
+
+
+def _on_a_pattern(name: str, count: int = 2000) -> Row:
+    """Beside the same network with one genome to a block, of whose lanes one trial uses one."""
+    task = ag.get_task("pattern-10-4")
+    encoding = task.encoding(name)
+    unmixed = type("Unmixed", (type(encoding),), {"genome_in_each_lane": False})
+    rng = np.random.default_rng(0)
+    genomes = [encoding.sample(rng) for _ in range(count)]
+    jobs = [
+        _job(e, genomes, task=task) for e in (encoding, unmixed(task.example, **encoding.options))
+    ]
+    assert (jobs[0]() == jobs[1]()).all()
+    mixed, apart = (count / time for time in seconds(*jobs))
+    return Row(
+        f"random {name} networks on a pattern", mixed, RATE, "one genome to a block", apart, 5
+    )
 
 
 def _whole_ga(start: int, generations: int = 30, rounds: int = 5) -> Row:
@@ -135,8 +184,15 @@ def _variants(count: int = 1000) -> list[Row]:
 
 
 def measure() -> list[Row]:
-    beside_jax = [row for mode in ("native", "avx2", "usual") for row in _in_new_process(mode)]
-    return [*beside_jax, _two_workers(), _whole_ga(1), _whole_ga(1500), *_variants()]
+    return [
+        *(row for mode in ("native", "many", "avx2", "usual") for row in _in_new_process(mode)),
+        _two_workers(),
+        *_shapes(),
+        *map(_on_a_pattern, ("ctrnn", "citrus", "mlp")),
+        _whole_ga(1),
+        _whole_ga(1500),
+        *_variants(),
+    ]
 
 
 if __name__ == "__main__":

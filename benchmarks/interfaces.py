@@ -93,6 +93,37 @@ class PlainNetwork:
         return self.state[..., : self.outputs]
 
 
+class PlainCiTRuS:
+    """A CiTRuS policy in float32 NumPy. One matrix product does nearly all the work."""
+
+    def __init__(self, policy, batch):
+        n, inputs = policy.nodes, policy.encoding.observations.size
+        names = ["1", *(f"z{i}" for i in range(n)), *(f"x{k}" for k in range(inputs))]
+        weights = np.zeros((2 * n, len(names), len(names)), "f4")
+        for first, second, target, term, weight in policy.links:
+            weights[target + n * (term == "Ig"), names.index(first), names.index(second)] += weight
+        self.weights = weights.reshape(-1, len(names))
+        self.p = {name: x.astype("f4")[:, None] for name, x in policy.node_parameters.items()}
+        self.dt = policy.encoding.options["dt"]
+        self.scaling = policy.encoding.observations.scaling[:, None]
+        self.y = np.zeros((n, batch), "f4")
+        self.sources = np.ones((len(names), batch), "f4")
+
+    def act(self, observation):
+        p, n, sources = self.p, len(self.y), self.sources
+        sources[1 : 1 + n] = p["a"] * logistic(self.y + p["c"]) + p["b"]
+        sources[1 + n :] = observation.T * self.scaling["scale"] + self.scaling["offset"]
+        halfway = (self.weights @ sources).reshape(2 * n, *sources.shape)
+        drive, gate = np.split(np.einsum("ijb,jb->ib", halfway, sources), 2)
+        g = p["ag"] * logistic(gate + p["cg"]) + p["bg"]
+        self.y -= np.expm1(g * -self.dt) * (drive - self.y)
+        return (2 * logistic(self.y[:2] + p["c"][:2]) - 1).T
+
+
+def logistic(x):
+    return 0.5 + 0.5 * np.tanh(0.5 * x)
+
+
 def policies():
     task = ag.get_task("gantry-retina")
     for name in ("gasnet", "citrus", "variable-citrus", "ctrnn"):
@@ -110,6 +141,19 @@ def acting(size, count=500):
         ours, peer = (count * size / time for time in seconds(*jobs, rounds=9))
         what = f"{name} act x {size:,} ({policy.nodes} nodes)"
         yield Row(what, ours, "actions/s", "a NumPy tanh network", peer)
+
+
+def acting_as_citrus(size=1024, count=100):
+    """CiTRuS has a weight for each pair of sources: 38 times as many as the tanh network."""
+    observation = np.random.default_rng(0).random((size, 32), "f4")
+    policy = dict(policies())["citrus"]
+    plain = PlainCiTRuS(policy, size)
+    for _ in range(3):
+        assert np.allclose(policy.act(observation), plain.act(observation), atol=1e-3)
+    jobs = (repeated(functools.partial(p.act, observation), count) for p in (policy, plain))
+    ours, peer = (count * size / time for time in seconds(*jobs, rounds=9))
+    what = f"citrus act x {size:,} ({policy.nodes} nodes)"
+    yield Row(what, ours, "actions/s", "the same CiTRuS in NumPy", peer, 1)
 
 
 def rollouts(count):
@@ -130,6 +174,7 @@ def measure():
         *single_envs(),
         *(row for size in (1, 16, 1024, 16_384) for row in vector_envs(size)),
         *(row for size in (1, 16, 1024) for row in acting(size)),
+        *acting_as_citrus(),
         *(row for count in (1, 16, 1024) for row in rollouts(count)),
     ]
 
