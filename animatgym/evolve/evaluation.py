@@ -130,13 +130,15 @@ def run_trials(
     starts = pair.starts(seed_array)
     lanes = pair.lanes(items, starts, len(seed_array), width)
     filled = len(seed_array) if lanes.mixed else max(len(seed_array), WIDTH)
+    genes = max(as_array(items[0]).size, 1)
     # Slices long enough to outweigh a call, and short enough for Ctrl-C and for memory.
-    most = min(2**15 * workers // filled, 2**22 // max(as_array(items[0]).size, 1)) + 1
+    most = min(2**15 * workers // filled, 2**22 // genes) + 1
     parts = []
     for first in range(0, len(items), most):
         some = items[first : first + most]
-        # Waking a thread takes about as long as so many steps.
-        crew = pools.Threads(min(workers, len(some) * filled * pair.limit // 2**15 + 1))
+        # Waking a thread takes about as long as 2**15 steps of a small network.
+        steps = len(some) * filled * pair.limit * (1 + genes // 512)
+        crew = pools.Threads(min(workers, steps // 2**15 + 1))
         parts.append(pair.run(some, seed_array, measures, lanes, starts, crew=crew))
     return counted(_with_ends(task, _joined(parts)))
 

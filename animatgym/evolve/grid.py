@@ -131,7 +131,7 @@ def _compiled_generation(dynamics: Dynamics, brain: NetKernels, fitness: Kernel)
             work.seeds[trial] = seed + trial
         work.offsets[0] = cell * world.genes.shape[1]
         work.offsets[1] = work.offsets[0] + world.lengths[cell]
-        work.claimed[0] = 0
+        work.jobs.claimed[0] = 0
         play(world.stage, work)
         for steps in work.steps:
             world.spent[0] += steps
@@ -152,7 +152,8 @@ class _Compiled:
             slot[: len(genome)] = genome
         seeds = np.zeros(n, np.uint64)
         work = pair.work(slots.ravel(), np.zeros(2, int), seeds, pair.starts(seeds), task.measures)
-        ends = as_ends(work.measures, task.measures) if task.measures else work.measures
+        measures = work.rules.measures
+        ends = as_ends(measures, task.measures) if task.measures else measures
         fitness = taking_ends(task.fitness, bool(task.measures))
         spent = np.zeros(1, int)
         self.world = _Slots(pair.stage(room), work, slots, lengths, threshold, ends, spent)

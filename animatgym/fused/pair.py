@@ -22,7 +22,17 @@ from animatgym.envs.starts import Starts, starts_of
 from animatgym.envs.vector import runs_as_kernels
 from animatgym.fused import plan
 from animatgym.fused.loop import trials
-from animatgym.fused.stage import KINDS, NOBODY, PROGRESS, Blocks, Observer, Stage, Work
+from animatgym.fused.stage import (
+    KINDS,
+    NOBODY,
+    PROGRESS,
+    Blocks,
+    Jobs,
+    Observer,
+    Rules,
+    Stage,
+    Work,
+)
 from animatgym.lanes import aligned
 from animatgym.lanes.memory import SLOT_ROWS
 from animatgym.lanes.stacks import room_in_lanes, stacked
@@ -126,25 +136,20 @@ class Pair(NamedTuple):
         genomes = len(offsets) - 1
         items = genomes * len(seeds)
         stretch = max(items if mixed else len(seeds), 1)
+        measured = _measured(self.env.dynamics, tuple(measures))
         return Work(
             starts.params,
-            starts.ends,
             starts.states,
             self.env.elements,
-            self.limit,
             genes,
             offsets,
             seeds,
-            _measured(self.env.dynamics, tuple(measures)),
-            stretch,
-            job or stretch,
-            np.zeros(1, np.int64),
+            Jobs(items, len(seeds), stretch, job or stretch, starts.ends, np.zeros(1, np.int64)),
+            Rules(self.limit, measured, np.empty((items, len(measures))), notes),
             np.zeros(genomes, np.int64),
             np.empty(items),
             np.empty(items, bool),
             np.empty(items, np.int64),
-            np.empty((items, len(measures))),
-            notes,
         )
 
     def run(
@@ -187,7 +192,7 @@ class Pair(NamedTuple):
             work.returns.reshape(shape),
             work.successes.reshape(shape),
             work.nodes,
-            work.measures.reshape(*shape, len(measures)) if measures else None,
+            work.rules.measures.reshape(*shape, len(measures)) if measures else None,
             work.steps.reshape(shape),
         )
 

@@ -77,29 +77,41 @@ class Stage(NamedTuple):
     table: Records
 
 
+class Jobs(NamedTuple):
+    """The items are cut into stretches, and each stretch into jobs."""
+
+    items: int
+    trials: int  # of each genome
+    stretch: int
+    size: int  # of a job
+    ends: np.ndarray  # of the groups of `Starts`
+    claimed: np.ndarray  # the number of jobs that have been taken, as one element
+
+
+class Rules(NamedTuple):
+    """When a trial ends, and what is kept of it besides its return."""
+
+    limit: int
+    measured: np.ndarray  # the row and the kind of each field to keep when it ends
+    measures: np.ndarray  # their values, for each item
+    notes: Any  # the observer's own arrays, as a tuple
+
+
 class Work(NamedTuple):
     """Some genomes on some seeds. Any number of threads can share it."""
 
-    env: Records  # these three are those of Starts
-    ends: np.ndarray
+    env: Records  # these two are those of `Starts`
     first_states: np.ndarray
     elements: np.ndarray
-    limit: int
     genes: np.ndarray
     offsets: np.ndarray
     seeds: np.ndarray
-    measured: np.ndarray  # the row and the kind of each field to keep when a trial ends
-    # The items are cut into stretches, and each stretch into jobs.
-    stretch: int
-    job: int
-    claimed: np.ndarray  # the number of jobs that have been taken, as one element
-    # The results. All but the first have a row for each item.
-    nodes: np.ndarray
-    returns: np.ndarray
+    jobs: Jobs
+    rules: Rules
+    nodes: np.ndarray  # of each genome
+    returns: np.ndarray  # these three are of each item
     successes: np.ndarray
     steps: np.ndarray
-    measures: np.ndarray
-    notes: Any  # the observer's own arrays, as a tuple
 
 
 class Observer(NamedTuple):

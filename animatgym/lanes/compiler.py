@@ -84,6 +84,13 @@ class _InlinedLibrary(JITCodeLibrary):
     """A kernel's code only ever runs inside its callers, which optimise it and make its machine
     code. numba would do both for each kernel too, and so again at every level of calls."""
 
+    def _optimize_functions(self, module: llvmlite.binding.ModuleRef) -> None:
+        module.data_layout = self._codegen._data_layout
+        for function in module.functions:
+            if not function.is_declaration:  # numba would set up all the passes for those too
+                manager, builder = self._codegen._function_pass_manager()
+                manager.run(function, builder)
+
     def _optimize_final_module(self) -> None:
         pass
 

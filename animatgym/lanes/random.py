@@ -72,7 +72,8 @@ def uniform(seed: Lanes, n: int, low: float, high: float) -> Lanes:
         low: the least value.
         high: the greatest value.
     """
-    return low + (high - low) * unit(key(seed, n))
+    # As a literal, each n would compile a `key` of its own.
+    return low + (high - low) * unit(key(seed, np.int64(n)))
 
 
 @kernel

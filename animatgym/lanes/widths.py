@@ -16,7 +16,7 @@ from animatgym.lanes.rules import WIDTH, WIDTHS
 
 
 class _AtWidth(Rebinding):
-    def __init__(self, width: int, keep: tuple[Kernel, ...]) -> None:
+    def __init__(self, width: int, keep: tuple[Kernel, ...] = ()) -> None:
         super().__init__({kernel: kernel for kernel in keep})
         self.width = width
 
@@ -37,6 +37,20 @@ class _AtWidth(Rebinding):
 _rebinding = functools.cache(_AtWidth)
 
 
+@functools.cache
+class _Keeping(_AtWidth):
+    """For one kernel. All else that it calls gets the usual copy, which is compiled only once."""
+
+    def __init__(self, kernel: Kernel, width: int, keep: tuple[Kernel, ...]) -> None:
+        super().__init__(width, keep)
+        self.kernel = kernel
+
+    def _copy(self, original: Kernel) -> Kernel:
+        if original is self.kernel:
+            return super()._copy(original)
+        return _rebinding(self.width)(original)
+
+
 def check_width(width: int) -> int:
     return checks.one_of("width", checks.whole("width", width, 1, max(WIDTHS)), WIDTHS)
 
@@ -47,7 +61,10 @@ def at_width(kernel: Kernel, width: int, keep: tuple[Kernel, ...] = ()) -> Kerne
     Args:
         kernel: what `kernel` or `compiled` made.
         width: 1, 16 or 32. Arrays that it takes as rows must be made with `aligned(width=...)`.
-        keep: kernels within it that stay at 16 lanes, as those must that read `WIDTH`.
+        keep: kernels that it calls itself, and which stay at 16 lanes, as any must that
+            reads `WIDTH`.
     """
     width = check_width(width)
-    return kernel if width == WIDTH else _rebinding(width, keep)(kernel)
+    if width == WIDTH:
+        return kernel
+    return (_Keeping(kernel, width, keep) if keep else _rebinding(width))(kernel)

@@ -81,11 +81,12 @@ def updater(new_outputs: Kernel, step: Kernel) -> Kernel:
         for k in range(counts.sensors):
             sensors[k] = sensed(inputs[k], net.thresholds[k])
 
-        _sums(counts, net.terms, 0, memory)
-        _sums(counts, net.terms, 1, memory)
-        _sums(counts, net.terms, 2, memory)
-        _sums(counts, net.terms, 3, memory)
-        _sums(counts, net.terms, SHORT, memory)
+        # With literals, `_sums` would be compiled five times.
+        _sums(counts, net.terms, np.int64(0), memory)
+        _sums(counts, net.terms, np.int64(1), memory)
+        _sums(counts, net.terms, np.int64(2), memory)
+        _sums(counts, net.terms, np.int64(3), memory)
+        _sums(counts, net.terms, np.int64(SHORT), memory)
 
         new_outputs(p.output, counts, net.units, memory)
 
