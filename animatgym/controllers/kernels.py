@@ -96,9 +96,11 @@ class KernelEncoding(ScalingEncoding):
             genes, offsets = genomes.ravel(), np.arange(len(genomes) + 1) * genomes[0].size
         else:
             arrays = [g if type(g) is np.ndarray else as_array(g) for g in genomes]
-            for shape in {array.shape for array in arrays}:
+            shapes = {array.shape for array in arrays}
+            for shape in shapes:
                 self.check_shape(shape)
-            genes = np.concatenate(arrays, axis=None)
+            as_rows = () not in shapes and len({shape[1:] for shape in shapes}) == 1
+            genes = np.concatenate(arrays, axis=0 if as_rows else None).ravel()  # 0 is quicker
             offsets = np.array([0, *itertools.accumulate([array.size for array in arrays])])
         if genes.dtype.kind not in "iuf":
             raise ValueError(f"a genome must hold numbers, not {genes.dtype}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -174,7 +175,7 @@ def _wrong_shape(results: Sequence[np.ndarray], shape: tuple[int, ...]) -> Value
     return ValueError("the {} have shape {}, not {}".format(*wrong[0], shape))
 
 
-@compiled
+@functools.partial(compiled, allocates=False)  # which takes its arrays faster
 def _tally(
     rewards: np.ndarray,
     terminated: np.ndarray,

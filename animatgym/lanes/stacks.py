@@ -19,14 +19,17 @@ from animatgym.lanes.primitive import Typed, Values, primitive
 from animatgym.lanes.rules import goes_in_lanes
 
 
-def _zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    size = int(np.prod(shape)) * dtype.itemsize
-    return np.ndarray(shape, dtype, aligned(size // ROW_BYTES + 1).data)
+def _zeros(count: int, example: np.ndarray) -> np.ndarray:
+    shape = count, *example.shape
+    if example.nbytes % ROW_BYTES:
+        return np.zeros(shape, example.dtype)
+    rows = aligned(count * example.nbytes // ROW_BYTES)  # as the example's own may have been
+    return np.ndarray(shape, example.dtype, rows.data)
 
 
 def stacked(arrays: Tuple, count: int) -> Tuple:
     """So many copies of each array, along a new first axis."""
-    stacks = [_zeros((count, *array.shape), array.dtype) for array in arrays]
+    stacks = [_zeros(count, array) for array in arrays]
     for stack, array in zip(stacks, arrays, strict=True):
         if np.frombuffer(array.tobytes(), np.uint8).any():  # memory that stays zero costs nothing
             stack[:] = array
