@@ -162,7 +162,8 @@ class FeedGrid(KernelEnv):
     def reset_params(self, options: dict[str, Any]) -> Params:
         params = self.params.copy()
         for name, value in options.items():
-            params[checks.one_of("option", name, ["field"])] = _cells(value)
+            name = checks.one_of("option", name, ["field"])
+            params[name] = _cells(value)
         return params
 
     @property
