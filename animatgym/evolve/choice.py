@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any, cast
 
@@ -12,12 +13,14 @@ from animatgym.controllers import BIB, Encoding
 from animatgym.controllers.flat import FlatEncoding
 from animatgym.controllers.options import construct
 from animatgym.evolve import cma, grid, neat, racing  # noqa: F401, each registers its methods
+from animatgym.evolve.description import is_ours
 from animatgym.evolve.method import Method, MethodMaker
 from animatgym.evolve.named import get_task
 from animatgym.evolve.outside import Judged, Yielded
 from animatgym.evolve.search import Search
 from animatgym.evolve.start import Starters, checked
 from animatgym.evolve.tasks import Task
+from animatgym.meter import Meter, metered
 
 #: The built-in methods, by name.
 METHODS: dict[str, Any] = {name: k for name, k in Method.known.items() if name != k.__name__}
@@ -55,13 +58,14 @@ def make_method(
         raise ValueError(f"{name} belongs to the run, and is not an option of its method")
     start = checked(cast(Starters | None, given.pop("start", None)), encoding) or None
     given |= {"start": start} if start else {}
-    made = construct(
-        functools.partial(make, task), encoding, {"workers": workers}, {"seed": seed, **given}
-    )
+    with metered() as making:
+        made = construct(
+            functools.partial(make, task), encoding, {"workers": workers}, {"seed": seed, **given}
+        )
     if isinstance(made, Search):
         if made.encoding is not encoding or made.task is not task or made.seed != seed:
             raise ValueError(f"{name_of(make)} must use the given task, encoding and seed")
-        return made
+        return _charged(made, making, counts_its_own=not is_ours(type(made)))
     kind = type(made) if isinstance(made, Method) else make
     defaults = checks.defaults(kind) | getattr(make, "keywords", {}) | given
     named = {k: x for k, x in defaults.items() if k not in ("seed", "workers", "start")}
@@ -69,7 +73,18 @@ def make_method(
     if not isinstance(made, Iterator):
         raise ValueError(f"{name_of(make)} must return a Method or yield genomes, not {made!r:.60}")
     inner = made if isinstance(made, Method) else Yielded(made, task, encoding)
-    return Judged(inner, named, task, encoding, seed, workers, start)
+    judged = Judged(inner, named, task, encoding, seed, workers, start)
+    return _charged(judged, making, counts_its_own=inner is made)
+
+
+def _charged(search: Search, making: Meter, *, counts_its_own: bool) -> Search:
+    """Trials that were run while it was made, as for a warm start, are part of its cost. A Method
+    of the user's may have run them itself, and then has them among its evaluations already."""
+    advanced = bool(search._steps)  # then it has counted some of those trials itself
+    search._steps = making.steps
+    if not (counts_its_own or advanced):
+        search.judge.evaluations += math.ceil(making.trials / search.task.trials)
+    return search
 
 
 def default_name(task: Task | str, encoding: Encoding) -> str:

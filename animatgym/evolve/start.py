@@ -13,6 +13,7 @@ from gymnasium.utils.env_checker import data_equivalence
 from animatgym import files
 from animatgym.controllers.base import Controller, Encoding, Genome
 from animatgym.controllers.kernels import as_array
+from animatgym.controllers.lesions import lesions_of
 from animatgym.controllers.store import pack_genome
 from animatgym.episodes import check_fit
 
@@ -31,6 +32,11 @@ def checked(start: Starters | None, encoding: Encoding) -> tuple[Genome, ...]:
         raise ValueError("start must be a list of genomes or policies, such as [policy.genome]")
     genomes = []
     for number, item in enumerate(start):
+        if lesions_of(item):
+            raise ValueError(
+                f"start[{number}] has lesions or clamps, which are not inherited: to start from "
+                "the whole network, give policy.intact(), or the file of that"
+            )
         try:
             genomes.append(_genome(item, encoding))
         except (AttributeError, IndexError, TypeError, ValueError) as error:
@@ -51,8 +57,8 @@ def _genome(item: Genome | Controller, encoding: Encoding) -> Genome:
     genome = own_copy(item.encoding.from_data(item.to_data()["genome"]), encoding)
     if not _acts_alike(copy.deepcopy(item), encoding.build(genome)):
         raise ValueError(
-            "with that encoding's options and normalisation, and with no lesions, its genes make a "
-            "policy that acts differently. Use policy.encoding, or give only policy.genome"
+            "with that encoding's options and normalisation, its genes make a policy that acts "
+            "differently. Use policy.encoding, or give only policy.genome"
         )
     return genome
 

@@ -175,3 +175,40 @@ def test_a_generator_cannot_change_what_it_has_given_or_go_uncounted():
     assert (first.best == 0.1).all()
     with pytest.raises(ValueError, match="must yield its best genome"):
         next(make_method(lambda task, encoding, seed: iter([0.5]), task, encoding, 0, 1))
+
+
+def test_a_lesioned_start_is_refused_however_little_it_shows(run):
+    policy = ag.load("gantry-gasnet")
+    cut = policy.lesioned(gases=[1])  # which changes no action on a few random observations
+    assert ag.score("gantry", cut, 64) != ag.score("gantry", policy, 64)
+    for encoding in (policy.encoding, cut.encoding):
+        with pytest.raises(ValueError, match=r"start\[0\] has lesions"):
+            Racing("gantry", encoding, start=[cut])
+    cut.save("cut.json")
+    for flags in ("--start cut.json", "--start gantry-gasnet --start cut.json"):
+        code, _, errors = run(f"evolve gantry --generations 1 --workers 1 --out a {flags}")
+        assert code == 2 and "has lesions" in errors
+
+
+@pytest.mark.parametrize("then", [GridGA, climb])
+def test_trials_that_are_run_while_a_method_is_made_are_charged(then, policy):
+    never = dataclasses.replace(TASK, has_success=False)
+
+    def warmed(task, encoding, seed):
+        ag.evaluate(task, encoding, [policy.genome] * 50, workers=1)
+        return then(task, encoding, seed=seed)
+
+    plain, warm = (next(make_method(m, never, policy.encoding, 0, 1)) for m in (then, warmed))
+    steps = ag.record(never, policy, never.seeds(0)).rows
+    assert (warm.evaluations, warm.steps) == (plain.evaluations + 50, plain.steps + 50 * steps)
+
+
+class Eager(Deaf):
+    def __init__(self, task, encoding, seed):
+        super().__init__(task, encoding, seed)
+        spend(16, 1000)
+
+
+def test_a_class_is_charged_the_steps_of_its_constructor_and_counts_its_own_evaluations(policy):
+    first = next(make_method(Eager, TASK, policy.encoding, 0, 1))
+    assert (first.evaluations, first.steps) == (1, 1123)
