@@ -69,7 +69,7 @@ class Run:
     ) -> None:
         """`stored` is a checkpoint, whose normalisation, options and start hold."""
         self.settings, self.task, self.encoding = settings, task, encoding = setup
-        options = dict(stored["method_options"] if stored else {}) | (settings.method_options or {})
+        options = (settings.method_options or {}) | (stored["method_options"] if stored else {})
         if stored:
             self.encoding = normalized_as(encoding, stored["normalization"])
             self._start = [unpack_genome(encoding, data) for data in stored.get("start", ())]
@@ -95,6 +95,8 @@ class Run:
         data = read_checkpoint(path)
         setup = stored_setup(path, data, given)
         with _whole(path):
+            # An option may name a file, which is read again only if the user has typed it again.
+            data["method_options"] |= given.method_options or {}
             run = cls(setup, workers, data)
             run.method.restore(data["method"])
             spending, run._log = run._spending, list(data["log"])

@@ -33,7 +33,7 @@ FILE = f"""[NEAT]
 pop_size               = 12
 fitness_criterion      = max
 fitness_threshold      = 3.9
-no_fitness_termination = True
+no_fitness_termination = False
 reset_on_extinction    = False
 
 # The genes
@@ -113,6 +113,28 @@ def test_a_file_its_object_and_the_options_give_one_run(path, tmp_path):
     path.write_text(FILE.replace("bias_mutate_rate  = 1.0", "bias_mutate_rate = 0.9"))
     with pytest.raises(ValueError, match=r"bias_mutate_rate is 1\.0 in one and 0\.9"):
         make(config=path).restore(run.state())
+
+
+@pytest.mark.parametrize("line", ["no_fitness_termination = False", ""])
+def test_a_files_rule_for_stopping_is_not_read(line, path):
+    text = FILE.replace("= 3.9", "= -100")  # which every genome is above
+    path.write_text(text.replace("termination = False", "termination = True"))
+    endless = make(config=path)
+    path.write_text(text.replace("no_fitness_termination = False", line))
+    run = make(config=path)
+    assert run.options == endless.options
+    assert run.genomes != after(run, 2) == after(endless, 2)
+
+
+def test_a_run_resumes_without_its_file_but_not_with_another(path, run):
+    command = "evolve feed --env-option steps=1 --trials 1 --unseen 1 --workers 1 --out a"
+    command += " --option resolution=1 --option interval=1"
+    given = f"--method-option config={path.name}"
+    assert run(f"{command} {given} --generations 1")[0] == 0
+    path.write_text(FILE.replace("bias_mutate_rate  = 1.0", "bias_mutate_rate = 0.9"))
+    assert "bias_mutate_rate" in run(f"{command} {given} --generations 2 --resume")[2]
+    path.unlink()
+    assert run(f"{command} --generations 2 --resume")[0] == 0
 
 
 @pytest.mark.parametrize("code", ["utf-8-sig", "utf-16", "cp1252"])

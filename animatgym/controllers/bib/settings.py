@@ -35,10 +35,9 @@ _FORCED = {
     "num_inputs": (len(INPUTS), f"the CPPN's inputs are {', '.join(INPUTS)}"),
     "num_outputs": (len(OUTPUTS), f"the CPPN's outputs are {', '.join(OUTPUTS)}"),
     "feed_forward": (True, "a CPPN has no cycles"),
-    "no_fitness_termination": (True, "a run ends by its budget or by the task's verdict"),
 }
-#: Every file has these, and neat-python reads neither with no_fitness_termination.
-_UNREAD = ("fitness_criterion", "fitness_threshold")
+#: Every file has a rule for stopping, but stopping belongs to the caller.
+_UNREAD = ("fitness_criterion", "fitness_threshold", "no_fitness_termination")
 _BOOLS = configparser.ConfigParser.BOOLEAN_STATES
 _CHOICES = {
     "activation_options": ACTIVATIONS,
@@ -219,8 +218,8 @@ def _number(value: object) -> object:
 def _check_effect(settings: Mapping[str, Any]) -> None:
     """Refuse a setting that one of our defaults, which the user may not know, would make idle."""
     for key in _UNREAD:
-        if key in settings:
-            raise ValueError(f"{key} has no effect: {_FORCED['no_fitness_termination'][1]}")
+        if settings.get(key, True) is not True:  # "no termination" is what we do
+            raise ValueError(f"{key} has no effect: a run ends by its budget or the task's verdict")
     needs = {"aggregation_mutate_rate": ["aggregation_options"]}
     needs["aggregation_options"] = ["aggregation_mutate_rate", "aggregation_default"]
     for name in ("bias", "response"):
