@@ -134,6 +134,11 @@ def _check_lesions(policy: Controller, observations: list[Any]) -> None:
             actions = _act(lesioned, observations)
             promise = f"a saved policy keeps its lesioned {kind}"
             require_equal(_act(_reloaded(lesioned), observations), actions, promise)
+            if (rows := lesioned.replicated(1)) is not None:
+                encoding = policy.encoding
+                batches = [stacked(encoding.observation_space, [x]) for x in observations]
+                expected = [stacked(encoding.action_space, [action]) for action in actions]
+                require_equal(_act(rows, batches), expected, f"`replicated` keeps lesioned {kind}")
     require_equal(_act(policy, observations), before, "a lesion spares the intact policy")
     if isinstance(policy, KernelController) and offered["nodes"]:
         results = []

@@ -353,3 +353,20 @@ def test_a_controller_says_what_it_cannot_do():
         policy.get_state()
     with pytest.raises(ValueError, match="belong to one policy"):
         policy.encoding._plain.build_many([policy.genome]).lesioned(sensors=[0])
+
+
+class Forgetful(Mixer):
+    def replicated(self, count):
+        return Mixer(self.encoding, self.genome)
+
+
+class Forgetting(Mixing):
+    def build(self, genome):
+        return Forgetful(self, genome)
+
+
+def test_rows_that_lose_their_lesions_fail_the_check():
+    env = gym.make("animatgym/FeedGrid-v0", steps=2)
+    env = gym.wrappers.FlattenObservation(env)
+    with pytest.raises(AssertionError, match="`replicated` keeps lesioned nodes"):
+        check_encoding(Forgetting(env), env)
