@@ -206,7 +206,8 @@ def task_of(
     around = around or trusted_wrappers(stored)
     task = with_env_options(name, {**(own if same else {}), **(options or {})}, around)
     if same and (resets := policy.notes.get("reset_options")):
-        trials = math.lcm(task.trials, len(resets)) if isinstance(resets, list) else task.trials
+        count = len(resets) if isinstance(resets, list) else 1
+        trials = count * math.ceil(task.trials / count)
         alike = task.deterministic and isinstance(resets, dict)
         task = dataclasses.replace(task, reset_options=resets, trials=trials, deterministic=alike)
     unchanged = same and not options and list(around) == stored

@@ -133,7 +133,8 @@ class _Walk:
         elif isinstance(part, Encoding):
             yield description.of_encoding(part)
         elif isinstance(part, Controller) and hasattr(part, "encoding"):
-            yield description.as_data(part.to_data() | {"task": None, "notes": None})
+            # Its own `to_data` may refuse, as that of a changed brain does.
+            yield description.as_data(Controller.to_data(part) | {"task": None, "notes": None})
         elif hasattr(network := getattr(part, "policy", part), "named_parameters"):
             # A PyTorch module, or a Stable-Baselines3 model around one.
             yield [weights.detach().cpu().double().numpy() for weights in network.parameters()]

@@ -94,10 +94,11 @@ def best_blind(
     does no better than the best fixed one. A beam search there sees the very fields that it is
     scored on, which favours it. The bound drops the rule that each cell adjoins the last.
     """
-    env: Any = get_task(task).make().unwrapped
+    made = get_task(task).make()  # whose `reset` has the task's reset options
+    env: Any = made.unwrapped
     share, fields = float(env.params["share"]), []
     for seed in seeds:
-        env.reset(seed=int(seed))
+        made.reset(seed=int(seed))
         fields.append(env.field.ravel())
     mean = np.mean(fields, axis=0, dtype=float)
     bites = np.outer(mean, share * (1 - share) ** np.arange(env.steps))
@@ -119,6 +120,6 @@ def best_blind(
 
     harvests = []
     for seed in seeds:
-        env.reset(seed=int(seed))
+        made.reset(seed=int(seed))
         harvests.append(sum(env.step(move)[1] for move in np.diff(paths[-1], axis=0)))
     return float(np.mean(harvests)), float(bound)

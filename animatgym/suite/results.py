@@ -71,7 +71,7 @@ class Results:
 def _policy(run: Any) -> Controller:
     label = f"the run of {run['name']!r} with seed {run['seed']}"
     if "policy" not in run:
-        why = "only a Controller whose genome is JSON data is stored"
+        why = "only a Controller that `save` could write is stored"
         if run["version"] < 3 and "controller" in run["settings"]:
             why = "it is from format version 1 or 2, and kept no genome. Make it again with --redo"
             if "genome" in run["result"]:

@@ -100,7 +100,7 @@ def with_policy(found: StoredRun, condition: Condition, policy: object) -> Store
         return found
     try:
         data = files.as_data({"version": files.VERSIONS["policy"], **policy.to_data()})
-    except (AttributeError, TypeError, ValueError):  # a genome that is not data is not kept
+    except (AttributeError, TypeError, ValueError):  # one that `save` would refuse is not kept
         return found
     if condition.kind not in NOT_EVOLVED:
         data |= _naming(get_task(condition.task))
@@ -110,7 +110,7 @@ def with_policy(found: StoredRun, condition: Condition, policy: object) -> Store
 def _naming(task: Task) -> dict[str, Any]:
     """What lets `animatgym score` find the task, if a name and env options say all of it."""
     name = task.name if task.name in TASKS and TASKS[task.name].env == task.env else task.env
-    notes = {"env_options": task.env_options, "threshold": task.threshold}
+    notes: dict[str, Any] = {"env_options": task.env_options, "threshold": task.threshold}
     if task.reset_options is not None:
         notes["reset_options"] = description.reset_options(task)
     if task.wrappers or task.vector_env or not files.is_data([name, notes]):

@@ -73,12 +73,17 @@ def bench(
         checks.exactly("row", name, dict.fromkeys(c.name for s in studies for c in s.conditions))
     described = [[(c, describe(c)) for c in study.conditions] for study in studies]
     failures = []
+    begun = set()  # studies with one name share their rows, and what one has made must stay
     for study, conditions in zip(studies, described, strict=True):
         with files.locked(Path(out, study.name), "bench"):
             folder = Folder(Path(out, study.name))
             folder.description = study.description or folder.description
             folder.claims = _claims(folder, study)
-            todo, total = _plan(folder, study, conditions, runs, redo)
+            for row in [(c.setting, c.name) for c in study.conditions if c.name in redo]:
+                if (study.name, row) not in begun:
+                    begun.add((study.name, row))
+                    folder.rows[row] = Row(*row)
+            todo, total = _plan(folder, study, conditions, runs)
             folder.save()
             failures += _collect(folder, todo, _outcomes(todo, workers, scheduler), total, progress)
             folder.save()
@@ -110,12 +115,8 @@ def _plan(
     study: Study,
     described: list[tuple[Condition, dict[str, Any]]],
     runs: int | None,
-    redo: Collection[str],
 ) -> tuple[list[_Job], int]:
     """The runs that are missing, seed by seed, and the number of all runs."""
-    for condition in study.conditions:
-        if condition.name in redo:
-            folder.rows[condition.setting, condition.name] = Row(condition.setting, condition.name)
     todo = []
     total = 0
     for condition, settings in described:

@@ -54,8 +54,12 @@ def difference(old: dict[str, Any], new: dict[str, Any]) -> str | None:
     return changed and re.sub(r"^sources (.*?) is .*", r"its \1 has changed", changed)
 
 
-#: Of a task, in format version 1, which left out those that were None.
-_ALWAYS_RECORDED = "options", "time_limit", "wrappers", "threshold"
+#: A run of format version 1 that lacks one of these had none: those of its task, and the others.
+_TASK_HAD_NONE = (
+    *("options", "time_limit", "wrappers", "threshold"),
+    *("reset_options", "measures", "vector_env"),
+)
+_HAD_NONE = "normalization_behaviour", "start"
 
 
 def _recorded_by_both(settings: object, other: object, of_task: bool = False) -> Any:
@@ -63,9 +67,10 @@ def _recorded_by_both(settings: object, other: object, of_task: bool = False) ->
         return settings
     kept = {}
     for name, value in settings.items():
-        if of_task and name in _ALWAYS_RECORDED:
+        grid_options = name == "method_options" and settings.get("method") in GRIDS
+        if name in (_TASK_HAD_NONE if of_task else _HAD_NONE) or grid_options:
             kept[name] = value
-        elif name in other or name == "normalization_behaviour":
+        elif name in other:
             kept[name] = _recorded_by_both(value, other.get(name), name == "task")
     return kept
 

@@ -136,6 +136,11 @@ def test_the_best_blind_script_is_within_a_hundredth_of_the_bound():
     assert harvest > 2.8  # a circle gives about 2.5
 
 
+def test_the_blind_path_is_on_the_fields_of_the_tasks_reset_options():
+    barren = ag.Task(FEED, reset_options={"field": np.zeros((10, 10))})
+    assert best_blind(range(2), 5, barren) == (0, 0)
+
+
 def test_a_short_run_gives_json_whose_genome_has_the_harvest_reported():
     result = json.loads(json.dumps(feed_run(0, generations=1), allow_nan=False))
     encoding = BIB(gym.make(FEED))

@@ -200,3 +200,10 @@ def test_the_fields_that_a_kernel_reads_are_found_or_else_all_count():
     assert fields_read(kernel(nested), 0) in (None, {"a"})
     gantry = Gantry.dynamics
     assert fields_read(gantry.advance, 0) == {"top_speed", "wheel_noise", "reach"}
+
+
+def test_a_stored_policy_may_have_any_number_of_settings():
+    policy = ag.load("gantry-gasnet")
+    policy.notes["reset_options"] = [{"x": 30 + i / 8} for i in range(257)]
+    starts = ag.record(ag.evolve.task_of(policy), policy, [0, 256]).trials["start_x"]
+    assert starts.tolist() == [30, 62]

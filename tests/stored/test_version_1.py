@@ -1,10 +1,12 @@
 """What animatgym 0.1.0 stored still loads, acts the same, resumes and reports."""
 
+import dataclasses
 import gzip
 import json
 import shutil
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -89,3 +91,26 @@ def test_a_suite_reports_and_is_extended(tmp_path):
     other = Condition("grid", "pattern-7-5", evaluations=500, options={"nodes": 5})
     with pytest.raises(ValueError, match="nodes is 4 in one and 5"):
         bench(Study("old", [other]), tmp_path)
+
+
+def test_what_version_1_could_not_have_had_is_not_mixed_with_its_runs(tmp_path):
+    shutil.copytree(STORED / "suite", tmp_path, dirs_exist_ok=True)
+    genome = POLE.encoding("ctrnn").sample(np.random.default_rng(0))
+    tilted = dataclasses.replace(POLE, reset_options={"low": 0.1, "high": 0.2})
+    batched = dataclasses.replace(
+        POLE, vector_env=lambda n: gym.make_vec(POLE.env, n, "sync", **POLE.env_options)
+    )
+    for name, task, options, cause in [
+        ("ctrnn", tilted, {}, "reset_options"),
+        ("other", tilted, {}, "reset_options"),
+        ("ctrnn", batched, {}, "vector_env"),
+        ("ctrnn", POLE, {"population": [genome] * 100}, "method_options"),
+    ]:
+        row = Condition(name, task, "ctrnn", method_options=options, evaluations=100, unseen=8)
+        with pytest.raises(ValueError, match=f"{cause} is"):
+            bench(Study("old", [row]), tmp_path, workers=1, runs=1)
+    row = Condition("racing", "pattern-7-5", "ctrnn", method="default", evaluations=500)
+    start = [np.zeros(row.make_encoding().size)]
+    row = dataclasses.replace(row, method_options={"start": start})
+    with pytest.raises(ValueError, match="start is"):
+        bench(Study("old", [row]), tmp_path, workers=1, runs=1)

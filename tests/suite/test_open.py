@@ -245,3 +245,21 @@ def test_each_row_of_the_example_is_short_and_runs(name, library):
     else:
         returns = outcome(dataclasses.replace(row, evaluations=1000), 0)["curve"]["unseen_return"]
         assert returns[-1] > returns[0]
+
+
+def test_a_brain_that_was_changed_is_scored_but_not_stored_as_its_genome(tmp_path):
+    task = ag.Task("animatgym/FeedGrid-v0", env_options={"steps": 2})
+    policy = ag.load("feed-bib")
+    policy.brain.sensors.active = False
+    assert not bench(Study("s", [Condition("numb", task, policy=policy, unseen=2)]), tmp_path)
+    with pytest.raises(ValueError, match="has no policy"):
+        Results(tmp_path).policy("numb")
+    with pytest.raises(ValueError, match="lose the changes"):
+        GridGA(task, policy.encoding, start=[policy])
+
+
+def test_redo_deletes_a_row_once_though_two_studies_share_it(tmp_path):
+    row = Condition("a", TASK, evaluations=100)
+    halves = [Study("s", [row], runs=1, first_seed=seed) for seed in (0, 1)]
+    assert not bench(halves, tmp_path, workers=1, redo=["a"])
+    assert [run["seed"] for run in Results(tmp_path).runs] == [0, 1]

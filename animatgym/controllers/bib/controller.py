@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -65,9 +64,9 @@ class BIBController(Fixed, Controller):
             return dict(vars(self))
         return vars(self) | {"_as_built": None, "_organisms": None}
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        self._check_unchanged("a file")
-        super().save(path)
+    def to_data(self) -> dict[str, Any]:
+        self._check_unchanged("storing it")
+        return super().to_data()
 
     def _ready(self, count: int) -> Organisms:
         if self._organisms is None or len(self._organisms.genome) != count:
