@@ -116,7 +116,7 @@ def _copy_slot(world: _Slots, source: int, target: int) -> None:
 
 @functools.cache
 def _compiled_generation(dynamics: Dynamics, brain: NetKernels, fitness: Kernel) -> Kernel:
-    play, mutate = trials(dynamics, brain), brain.mutate
+    play, mutate = trials(dynamics, brain, one_block=True), brain.mutate
 
     @kernel
     def breed(world: _Slots, state: np.ndarray, parent: int, cell: int) -> None:

@@ -92,8 +92,10 @@ def trials(
     width: int = WIDTH,
     mixed: bool = False,
     observer: Observer = NOBODY,
+    one_block: bool = False,
 ) -> Kernel:
-    """play(stage, work): run jobs until none is left. If `mixed`, each lane has its own genome."""
+    """play(stage, work): run jobs until none is left. If `mixed`, each lane has its own genome.
+    A caller that never has work for two blocks gets faster code with `one_block`."""
     begin = episode(dynamics).begin
     block_at, restart, look, move = block_kernels(dynamics, observer)
     decode = brain.decode
@@ -117,7 +119,7 @@ def trials(
 
         # The blocks from `first` to `last` are busy. There are at most two, so none lies between.
         first = 0
-        last = len(progress)
+        last = 1 if one_block else len(progress)
         due = -1
         while first < last:
             for b in range(first, last):
@@ -162,17 +164,19 @@ def trials(
                     begin(p, block.fresh, rows(block.seeds)[0])
                 restart(p, at, block, idle, work.elements)
 
+            low = 0 if one_block else first  # constants save a tenth of a short step
+            high = 1 if one_block else last
             due = 0
             while first < last and not due:
-                for b in range(first, last):
+                for b in range(low, high):
                     at = progress[np.uint64(b)]
                     look(work.env[at.group], at, block_at(stage.blocks, b), stage.scaling)
-                for b in range(first, last):
+                for b in range(low, high):
                     block = block_at(stage.blocks, b)
                     lanes = net_of(each_at(stage.nets, b), each_at(stage.lanes, b))
                     update(controller, lanes, block.inputs, block.memory, block.outputs)
                     to_action(stage.table, block.outputs)
-                for b in range(first, last):
+                for b in range(low, high):
                     at = progress[np.uint64(b)]
                     at_limit = move(work.env[at.group], at, block_at(stage.blocks, b), work.rules)
                     fewest = refill_at if at.next < at.stop else 0

@@ -179,7 +179,7 @@ class Pair(NamedTuple):
         work = self.work(
             genes, offsets, seeds, starts, measures, mixed=lanes.mixed, job=job, notes=notes
         )
-        play = trials(self.env.dynamics, self.encoding.brain, *lanes, observer)
+        play = trials(self.env.dynamics, self.encoding.brain, *lanes, observer, blocks == 1)
 
         def share() -> None:
             play(self._kept_stage(longest, lanes, blocks), work)
