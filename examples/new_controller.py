@@ -11,7 +11,7 @@ from animatgym.evolve import GridGA
 from animatgym.lanes import cast, kernel, tanh
 from animatgym.testing import check_encoding
 
-# A kernel runs 16 trials at once: `inputs[k]`, `memory[i]` and `outputs[k]` are 16 numbers each.
+# A kernel runs many trials at once: `inputs[k]` and `memory[i]` have a number for each.
 
 
 @kernel

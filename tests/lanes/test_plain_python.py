@@ -47,7 +47,8 @@ def evolve():
     next(method)
     next(method)
     widths = [ag.evaluate(task, method.encoding, method.population[:9], width=w) for w in (1, 32)]
-    return [method.population, *widths]
+    mixed = ag.evaluate(task, method.encoding, method.population[:9])  # a genome in each lane
+    return [method.population, *widths, mixed]
 
 
 def drive():
