@@ -13,7 +13,7 @@ from animatgym.evolve import GridGA
 from animatgym.lanes import kernel, record, uniform, where
 from animatgym.testing import check_env
 
-# A kernel runs many trials at once: `s.x` has a number for each, so `where` takes the place of `if`.
+# A kernel runs many trials at once: `s.x` has a number for each, so `where` stands for `if`.
 
 
 @kernel

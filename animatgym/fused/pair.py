@@ -73,7 +73,8 @@ class Pair(NamedTuple):
             and len(starts.ends) == 1
             and as_array(genomes[0]).size <= plan.MOST_MIXED_GENES
         )
-        return plan.lanes_for(len(genomes), trials, may_mix, width)
+        groups = max(len(starts.ends), 1)  # which share no block
+        return plan.lanes_for(len(genomes) * groups, trials // groups, may_mix, width)
 
     def stage(self, length: int, lanes: plan.LaneKind = plan.USUAL, blocks: int = 1) -> Stage:
         """New working arrays for genomes of up to this length, and up to so many blocks."""

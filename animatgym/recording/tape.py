@@ -129,7 +129,10 @@ class Taping:
 
     def _trials(self, seeds: np.ndarray, resets: Resets | None, names: Sequence[str]) -> Trials:
         pair = self._pair
-        return pair.run([self._policy.genome], seeds, names, starts=pair.starts(seeds, resets))
+        genomes = [self._policy.genome]
+        starts = pair.starts(seeds, resets)
+        lanes = pair.lanes(genomes, starts, len(seeds), None)
+        return pair.run(genomes, seeds, names, lanes, starts)
 
     def run(
         self, seeds: np.ndarray, resets: Resets | None, measures: Sequence[str], limit: int
