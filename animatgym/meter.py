@@ -1,4 +1,5 @@
-"""Counting the trials and env steps that some code runs, whoever wrote that code."""
+"""Counting the trials and env steps that some code runs, whoever wrote that code, and keeping it
+off the trials that will judge it."""
 
 from __future__ import annotations
 
@@ -6,6 +7,8 @@ import contextlib
 import contextvars
 import dataclasses
 from collections.abc import Iterator
+
+import numpy as np
 
 
 @dataclasses.dataclass
@@ -16,9 +19,12 @@ class Meter:
     steps: int = 0
     #: Every fitness that was worked out.
     fitnesses: list[float] = dataclasses.field(default_factory=list)
+    #: The mean return of every genome or policy that was run.
+    returns: list[float] = dataclasses.field(default_factory=list)
 
 
 _on: contextvars.ContextVar[tuple[Meter, ...]] = contextvars.ContextVar("meters", default=())
+_held_out = contextvars.ContextVar("held out", default=range(0))
 
 
 @contextlib.contextmanager
@@ -48,3 +54,25 @@ def spend(trials: int, steps: int) -> None:
     for meter in running():
         meter.trials += int(trials)
         meter.steps += int(steps)
+
+
+@contextlib.contextmanager
+def holding_out(seeds: range) -> Iterator[None]:
+    """Within this, no trial may have one of these `seeds`."""
+    token = _held_out.set(seeds)
+    try:
+        yield
+    finally:
+        _held_out.reset(token)
+
+
+def check_not_held_out(seeds: np.ndarray) -> None:
+    """Raise a ValueError if a method in progress would select on trials that are to judge it."""
+    held = _held_out.get()
+    if held and (among := (seeds >= held.start) & (seeds < held.stop)).any():
+        raise ValueError(
+            f"the trial seed {seeds[among][0]} is kept for the verdict and the unseen score, so a "
+            "method or a `train` function may not run it, as `ag.score` does. Use "
+            "ag.evaluate(task, encoding, genomes, seed=n) with a changing n, or trial seeds below "
+            "task.validation_seed"
+        )

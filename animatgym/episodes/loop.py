@@ -203,6 +203,7 @@ def episodes(
 ) -> Trials:
     """As `rollout`, with the successes and the measures too, for a population of one."""
     source, seeds = env if isinstance(env, Source) else Given(env), as_seeds(seeds)
+    meter.check_not_held_out(seeds)
     check_measures(source.example, measures)
     pair = fused_with(source, policy)
     width = usable_width(width, pair is not None)
@@ -216,8 +217,11 @@ def episodes(
 
 def counted(trials: Trials) -> Trials:
     """The same trials, once any method in progress has been charged for them."""
-    if meter.running():
+    if meter.running() and trials.steps.size:
         meter.spend(trials.steps.size, trials.steps.sum())
+        means = trials.returns.mean(axis=-1).ravel().tolist()
+        for one in meter.running():
+            one.returns += means
     return trials
 
 

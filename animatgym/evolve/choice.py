@@ -20,7 +20,7 @@ from animatgym.evolve.outside import Judged, Yielded
 from animatgym.evolve.search import Search
 from animatgym.evolve.start import Starters, checked
 from animatgym.evolve.tasks import Task
-from animatgym.meter import Meter, metered
+from animatgym.meter import Meter, holding_out, metered
 
 #: The built-in methods, by name.
 METHODS: dict[str, Any] = {name: k for name, k in Method.known.items() if name != k.__name__}
@@ -58,7 +58,7 @@ def make_method(
         raise ValueError(f"{name} belongs to the run, and is not an option of its method")
     start = checked(cast(Starters | None, given.pop("start", None)), encoding) or None
     given |= {"start": start} if start else {}
-    with metered() as making:
+    with metered() as making, holding_out(task.held_out_seeds):
         made = construct(
             functools.partial(make, task), encoding, {"workers": workers}, {"seed": seed, **given}
         )

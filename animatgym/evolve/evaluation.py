@@ -20,7 +20,7 @@ from animatgym.evolve.named import get_task
 from animatgym.evolve.tasks import Task
 from animatgym.fused import usable_width
 from animatgym.lanes import WIDTH
-from animatgym.meter import running
+from animatgym.meter import check_not_held_out, running
 
 Genomes = Sequence[Genome] | np.ndarray
 
@@ -110,6 +110,7 @@ def run_trials(
         measures: as for `evaluate`, but not averaged.
     """
     task, seed_array, workers = get_task(task), as_seeds(seeds), pools.count(workers)
+    check_not_held_out(seed_array)
     source = task.source
     pair = source.fused(encoding)
     width = usable_width(width, pair is not None)

@@ -45,8 +45,8 @@ class Yielded(Method):
             raise ValueError(f"a method must yield its best genome: {error}") from None
         self._generations += 1
         self._trials += meter.trials
-        if meter.fitnesses:
-            self._scores = [max(meter.fitnesses), float(np.mean(meter.fitnesses))]
+        if seen := meter.fitnesses or meter.returns:
+            self._scores = [max(seen), float(np.mean(seen))]
         return Generation(
             generation=self._generations - 1,
             evaluations=math.ceil(self._trials / self._task.trials),

@@ -20,11 +20,11 @@ from animatgym.evolve.named import get_task
 from animatgym.evolve.tasks import Task
 from animatgym.evolve.verdict import Judge
 from animatgym.fixed import Fixed
-from animatgym.meter import metered
+from animatgym.meter import holding_out, metered
 
 
 def _counting(advance: Callable[[Search], Generation]) -> Callable[[Search], Generation]:
-    """`__next__`, with the env steps filled in."""
+    """`__next__`, with the env steps filled in, and kept off the trials that judge it."""
 
     @functools.wraps(advance)
     def counted(self: Search) -> Generation:
@@ -32,7 +32,7 @@ def _counting(advance: Callable[[Search], Generation]) -> Callable[[Search], Gen
         outermost = not self._advancing  # a subclass may call its parent's
         self._advancing = True
         try:
-            with metered() as meter:
+            with metered() as meter, holding_out(self.task.held_out_seeds):
                 record = advance(self)
         finally:
             self._advancing = not outermost

@@ -302,6 +302,11 @@ class Task:
         """The verdict uses trial seeds from this to twice `validation_seed`, each only once."""
         return self.validation_seed * 3 // 2
 
+    @property
+    def held_out_seeds(self) -> range:
+        """The verdict's trial seeds and the unseen ones, which a method is refused."""
+        return range(self.verdict_seed, self.unseen_seeds(MAX_TRIALS).stop)
+
     def unseen_seeds(self, count: int) -> range:
         """The first `count` of the trial seeds that no evolution method uses."""
         first = 2 * self.validation_seed

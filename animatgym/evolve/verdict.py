@@ -15,6 +15,7 @@ from animatgym.evolve.evaluation import run_trials, successes
 from animatgym.evolve.moments import RandomPolicy
 from animatgym.evolve.tasks import Task
 from animatgym.fused import bare
+from animatgym.meter import holding_out
 
 #: The share of trials that must succeed, in a task with no threshold.
 GOAL = 0.99
@@ -98,7 +99,8 @@ class Judge:
         source = self.task.source
         seeds = self._fresh_seeds(-(-RANDOM_TRIALS // self.task.trials))
         policy = RandomPolicy(source.spaces.action_space, self.evaluations)
-        return float(episodes(source, policy, seeds).returns.min())
+        with holding_out(range(0)):
+            return float(episodes(source, policy, seeds).returns.min())
 
     def solves(self, genome: Genome, *, passed: int = 0) -> bool:
         """The verdict. `passed` is the size of a test that the genome has passed already."""
@@ -142,7 +144,8 @@ class Judge:
 
     def _fresh(self, genome: Genome, evaluations: int) -> Trials:
         seeds = self._fresh_seeds(evaluations)
-        return run_trials(self.task, self.encoding, [genome], seeds, workers=self.workers)
+        with holding_out(range(0)):  # these seeds are held out for the verdict alone
+            return run_trials(self.task, self.encoding, [genome], seeds, workers=self.workers)
 
 
 def _standard_error(returns: np.ndarray) -> float:

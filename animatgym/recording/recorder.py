@@ -20,6 +20,7 @@ from animatgym.episodes.source import Given
 from animatgym.evolve.evaluation import successes
 from animatgym.evolve.named import get_task
 from animatgym.evolve.tasks import Task
+from animatgym.meter import check_not_held_out
 from animatgym.overrides import overrides
 from animatgym.recording import naming
 from animatgym.recording.notebook import Notebook
@@ -61,6 +62,7 @@ def record(
         checks.whole("the number of seeds", len(seeds), 1, MAX_TRIALS)
     seed_array = as_seeds(seeds)
     checks.whole("the number of seeds", len(seed_array), 1, MAX_TRIALS)
+    check_not_held_out(seed_array)
     resets = Resets.of(options, source.example, len(seed_array))
     wanted = naming.Wanted(columns)
 

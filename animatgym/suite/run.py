@@ -20,6 +20,7 @@ from animatgym.evolve.modules import adopt_registry, registered
 from animatgym.evolve.named import TASKS, get_task
 from animatgym.evolve.search import Search
 from animatgym.evolve.tasks import Task
+from animatgym.meter import holding_out
 from animatgym.suite import scores, staleness
 from animatgym.suite.condition import BASELINES, NOT_EVOLVED, Condition
 from animatgym.suite.curves import Curve
@@ -128,7 +129,8 @@ def _result(condition: Condition, seed: int, curve: Curve) -> tuple[dict[str, An
     if condition.kind in BASELINES:
         return scores.of_baseline(task, condition.kind, seed, condition.unseen), None
     if condition.kind in NOT_EVOLVED:
-        policy: Any = condition.train(task, seed) if condition.train else condition.policy
+        with holding_out(task.held_out_seeds):
+            policy: Any = condition.train(task, seed) if condition.train else condition.policy
         return scores.of_policy(task, policy, condition.unseen), policy
     encoding = condition.make_encoding()
     if condition.kind == "feed":

@@ -10,9 +10,11 @@ import numpy as np
 import pytest
 
 import animatgym as ag
-from animatgym.evolve import Generation, GridGA, Racing, Search, default_method, spend
+from animatgym.evolve import Generation, GridGA, Racing, Search, default_method, run_trials, spend
 from animatgym.evolve.budget import Spending
 from animatgym.evolve.choice import make_method
+from animatgym.suite import Condition
+from animatgym.suite.run import outcome
 
 TASK = ag.get_task("delayed-response")
 HARDER = dataclasses.replace(TASK, env_options={"delay": 60})
@@ -212,3 +214,40 @@ class Eager(Deaf):
 def test_a_class_is_charged_the_steps_of_its_constructor_and_counts_its_own_evaluations(policy):
     first = next(make_method(Eager, TASK, policy.encoding, 0, 1))
     assert (first.evaluations, first.steps) == (1, 1123)
+
+
+@pytest.mark.parametrize(
+    "peek",
+    [
+        lambda policy: ag.score(TASK, policy, 4),
+        lambda policy: ag.rollout(TASK.make(), policy, [0, TASK.unseen_seeds(900)[-1]]),
+        lambda policy: ag.record(TASK, policy, TASK.unseen_seeds(1)),
+        lambda policy: run_trials(TASK, policy.encoding, [policy.genome], [TASK.verdict_seed]),
+    ],
+)
+def test_a_method_cannot_run_the_trials_that_judge_it(peek, policy):
+    def selecting(task, encoding, seed):
+        peek(policy)
+        yield policy.genome
+
+    def warming(task, encoding, seed):
+        peek(policy)
+        return GridGA(task, encoding, seed=seed)
+
+    for method in (selecting, warming):
+        with pytest.raises(ValueError, match=r"ag\.evaluate.*changing"):
+            next(make_method(method, TASK, policy.encoding, 0, 1))
+    row = Condition("peeks", TASK, train=lambda task, seed: (peek(policy), policy)[1], unseen=4)
+    assert "ag.evaluate" in outcome(row, 0)["error"]
+    peek(policy)  # which is allowed again
+
+
+def test_a_generator_that_sees_no_fitness_reports_its_returns_and_is_judged(policy):
+    def rolling(task, encoding, seed):
+        ag.rollout(task.make(), policy, range(8))
+        yield policy.genome
+
+    found = outcome(Condition("rolls", TASK, method=rolling, unseen=4), 0)
+    expected = ag.rollout(TASK.make(), policy, range(8)).mean()
+    assert found["result"]["mean_fitness"] == pytest.approx(expected, abs=1e-6) != 0
+    assert found["result"]["solved"] and found["curve"]["unseen_success"] == [1]
