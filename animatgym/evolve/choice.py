@@ -56,8 +56,9 @@ def make_method(
     given = dict(options or {})
     for name in {"seed", "workers"} & set(given):
         raise ValueError(f"{name} belongs to the run, and is not an option of its method")
-    start = checked(cast(Starters | None, given.pop("start", None)), encoding) or None
+    start = checked(cast(Starters | None, given.pop("start", None)), encoding, task) or None
     given |= {"start": start} if start else {}
+    _check_takes(make, task, encoding, given)
     with metered() as making, holding_out(task.held_out_seeds):
         made = construct(
             functools.partial(make, task), encoding, {"workers": workers}, {"seed": seed, **given}
@@ -75,6 +76,22 @@ def make_method(
     inner = made if isinstance(made, Method) else Yielded(made, task, encoding)
     judged = Judged(inner, named, task, encoding, seed, workers, start)
     return _charged(judged, making, counts_its_own=inner is made)
+
+
+def _check_takes(
+    make: MethodMaker, task: Task, encoding: Encoding, given: Mapping[str, object]
+) -> None:
+    parameters = inspect.signature(functools.partial(make, task, encoding)).parameters
+    if any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+        return
+    if "seed" not in parameters:
+        raise ValueError(f"{name_of(make)} must take `seed`, after the task and the encoding")
+    if "start" in given and "start" not in parameters:
+        raise ValueError(
+            f"{name_of(make)} cannot start from a policy: it must take `start`, a tuple of genomes"
+        )
+    for name in given:
+        checks.exactly("option", name, [x for x in parameters if x not in ("seed", "workers")])
 
 
 def _charged(search: Search, making: Meter, *, counts_its_own: bool) -> Search:

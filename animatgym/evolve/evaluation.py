@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from animatgym.controllers.base import Encoding, Genome, Trials
+from animatgym.controllers.base import Controller, Encoding, Genome, Trials
 from animatgym.controllers.kernels import KernelEncoding, as_array
 from animatgym.envs.resets import ResetOptions
 from animatgym.episodes import as_seeds, check_fit, check_measures, episodes
@@ -17,6 +18,7 @@ from animatgym.evolve import sharing
 from animatgym.evolve import workers as pools
 from animatgym.evolve.fitness import as_ends, fitnesses
 from animatgym.evolve.named import get_task
+from animatgym.evolve.start import check_are_genomes
 from animatgym.evolve.tasks import Task
 from animatgym.fused import usable_width
 from animatgym.lanes import WIDTH
@@ -120,7 +122,9 @@ def run_trials(
     if isinstance(encoding, KernelEncoding) and hasattr(genomes, "__array__"):
         genomes = as_array(genomes)
     if not isinstance(genomes, Sequence | np.ndarray):
-        genomes = list(genomes)
+        genomes = [genomes] if isinstance(genomes, Controller | os.PathLike) else list(genomes)
+    if not isinstance(genomes, np.ndarray):
+        check_are_genomes(genomes, encoding)
     if len(genomes) == 0 or len(seed_array) == 0:
         shape = len(genomes), len(seed_array)
         return no_trials(*shape)

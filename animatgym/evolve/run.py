@@ -75,8 +75,7 @@ class Run:
             self._start = [unpack_genome(encoding, data) for data in stored.get("start", ())]
         elif start:
             self.encoding = normalized_as(encoding, start[0].encoding.observations.normalization)
-            # Options that the user has changed may change how it acts.
-            self._start = list(checked(start, start[0].encoding))
+            self._start = list(checked(start, self.encoding, task))
         else:
             if settings.normalize and not encoding.observations.normalization:
                 self.encoding = normalize(task, encoding)

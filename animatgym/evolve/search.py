@@ -86,7 +86,7 @@ class Search(Fixed, Method):
         self.workers = workers
         self.best: Genome = None
         self._witnessed: tuple[Genome, list[Any]] = None, []
-        self._starters = starts.checked(start, encoding)
+        self._starters = starts.checked(start, encoding, self.task)
         self._start_was_read = False
         self._advancing = False
         self._steps: int | None = 0

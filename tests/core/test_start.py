@@ -98,8 +98,10 @@ class Heir(Deaf):
 def test_a_method_that_ignores_its_start_says_so(policy):
     with pytest.raises(ValueError, match="never reads"):
         next(Deaf(TASK, policy.encoding, start=[policy]))
-    with pytest.raises(ValueError, match="unknown option 'start'"):
+    with pytest.raises(ValueError, match=r"climb cannot start .* must take `start`"):
         make_method(climb, TASK, policy.encoding, 0, 1, {"start": [policy]})
+    with pytest.raises(ValueError, match=r"choose from children, generations$"):
+        make_method(climb, TASK, policy.encoding, 0, 1, {"sigma": 1})
 
 
 def test_steps_are_counted_once_in_a_subclass(policy):
@@ -251,3 +253,30 @@ def test_a_generator_that_sees_no_fitness_reports_its_returns_and_is_judged(poli
     expected = ag.rollout(TASK.make(), policy, range(8)).mean()
     assert found["result"]["mean_fitness"] == pytest.approx(expected, abs=1e-6) != 0
     assert found["result"]["solved"] and found["curve"]["unseen_success"] == [1]
+
+
+def test_the_command_refuses_options_that_change_how_its_start_acts(run):
+    command = "evolve gantry --start gantry-gasnet --generations 1 --unseen 4 --workers 1 --out a"
+    for flags, named in [("--variant nchem", "variant"), ("--option motors=paired", "motors")]:
+        code, _, errors = run(f"{command} {flags}")
+        assert code == 2 and "acts differently" in errors and f"in {named} (" in errors
+    assert run(f"{command} --option mutation_rate=0.02")[0] == 0
+
+
+def test_a_start_with_another_normalisation_is_sent_to_its_own_encoding(policy):
+    size = policy.encoding.observations.size
+    scaled = policy.encoding.normalized(np.full(size, 0.5), np.full(size, 0.1))
+    with pytest.raises(ValueError, match=r"in the normalisation .* policy\.encoding") as error:
+        Racing(TASK, scaled, start=[policy])
+    assert "policy.genome" not in str(error.value)
+
+
+def test_a_path_or_a_policy_in_place_of_a_genome_is_told_what_to_give(policy):
+    encoding = policy.encoding
+    with pytest.raises(ValueError, match=r"ag\.load\('a/best.json'\)"):
+        Racing(TASK, encoding, start=["a/best.json"])
+    for wrong in ([policy.genome, policy], policy, ["a/best.json"]):
+        with pytest.raises(ValueError, match=r"give policy\.genome"):
+            ag.evaluate(TASK, encoding, wrong)
+    with pytest.raises(ValueError, match=r"give policy\.genome"):
+        next(make_method(lambda task, encoding, seed: iter([policy]), TASK, encoding, 0, 1))
