@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from animatgym import checks
 from animatgym.envs.dynamics import Dynamics
+from animatgym.envs.options import all_read
 from animatgym.envs.single_kernels import resetter, single_kernels
 from animatgym.envs.spec import KernelSpec
 from animatgym.fixed import read_only
@@ -225,7 +226,7 @@ class KernelEnv(gym.Env):
         """The parameters of an episode that is reset with `options`, as an array of one, which
         numba takes in far less time than a record.
         """
-        return np.array([self.reset_params(options)]) if options else self._default
+        return np.array([all_read(self.reset_params, options)]) if options else self._default
 
     @property
     def params(self) -> Params:

@@ -15,6 +15,7 @@ import numpy as np
 
 from animatgym.envs.base import KernelEnv
 from animatgym.envs.dynamics import Dynamics, episode
+from animatgym.envs.options import all_read
 from animatgym.envs.resets import Resets, Setting, Varied, distinct
 from animatgym.envs.single_kernels import for_python
 from animatgym.lanes import Kernel, Records, at_width, cast, fields
@@ -68,7 +69,8 @@ def starts_of(env: KernelEnv, seeds: np.ndarray, resets: Resets | None) -> Start
 def _params_of(env: KernelEnv, settings: Sequence[Setting]) -> tuple[np.ndarray, np.ndarray]:
     """Some records, and the place of each setting's among them."""
     if _takes_arrays(env) and (arrays := _as_arrays(settings)):
-        return np.ascontiguousarray(env.many_reset_params(arrays)), np.arange(len(settings))
+        records = all_read(env.many_reset_params, arrays)
+        return np.ascontiguousarray(records), np.arange(len(settings))
     kept, places = distinct(settings)
     boxed = [env.boxed_params(dict(setting)) for setting in kept]
     params = np.zeros(len(boxed), boxed[0].dtype)

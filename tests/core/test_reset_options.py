@@ -1,6 +1,8 @@
 """Reset options must give what `env.reset(seed=s, options=o)` and a loop by hand give."""
 
+import copy
 import dataclasses
+import json
 
 import gymnasium as gym
 import numpy as np
@@ -8,6 +10,7 @@ import pytest
 
 import animatgym as ag
 from animatgym.envs.gantry import Gantry
+from animatgym.envs.options import all_read
 from animatgym.episodes import episodes, step_by_step
 from animatgym.evolve import GridGA, Racing, description, run_trials
 from animatgym.lanes import kernel
@@ -207,3 +210,30 @@ def test_a_stored_policy_may_have_any_number_of_settings():
     policy.notes["reset_options"] = [{"x": 30 + i / 8} for i in range(257)]
     starts = ag.record(ag.evolve.task_of(policy), policy, [0, 256]).trials["start_x"]
     assert starts.tolist() == [30, 62]
+
+
+class Asking(Gantry):
+    def reset_params(self, options):
+        return super().reset_params({"x": options.get("left", 50)})
+
+
+def test_an_option_that_a_users_env_never_asks_for_is_refused():
+    env = Asking()
+    env.reset(seed=0, options={"left": 40})
+    assert env.state["x"] == 40
+    with pytest.raises(ValueError, match="unknown option 'lift': choose from left"):
+        env.reset(options={"left": 40, "lift": 1})
+    with pytest.raises(ValueError, match="unknown option 'lift'"):
+        ag.rollout(env, POLICY, range(2), options=[{"left": 40}, {"lift": 1}])
+
+
+@pytest.mark.parametrize(
+    "reader",
+    [
+        *(dict, list, copy.copy, copy.deepcopy, json.dumps),
+        *(lambda o: o.copy(), lambda o: {**o}, lambda o: {"b": 2} | o, lambda o: o | {"b": 2}),
+        *(lambda o: (lambda a: a)(**o), lambda o: "a" in o, lambda o: o.pop("a")),
+    ],
+)
+def test_every_way_of_reading_an_option_counts(reader):
+    assert all_read(reader, {"a": 1}) == reader({"a": 1})
