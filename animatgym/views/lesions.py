@@ -115,10 +115,10 @@ def lesion_figure(
         policy: as for `lesion_table`; or that table, or some of its rows with the first.
         task, parts, trials: as for `lesion_table`.
     """
-    if isinstance(policy, ColumnTable):
+    if (table := scores.given_table(policy)) is not None:
         scores.refuse_beside_table(task=task, parts=parts, trials=trials)
-        table = policy
     else:
+        assert not isinstance(policy, ColumnTable)
         table = lesion_table(policy, task, parts=parts, trials=trials)
     whole = table[table["kind"] == "none"]
     cut = table[table["kind"] != "none"]

@@ -48,13 +48,13 @@ def map_figure(
         measure: "success" or "return". By default, success if the task has any.
     """
     checks.exactly("measure", measure or "return", ["success", "return"])
-    if isinstance(policy, ColumnTable):
+    if (table := scores.given_table(policy)) is not None:
         scores.refuse_beside_table(
             env_options=env_options, reset_options=reset_options, trials=trials
         )
-        table = policy
         task = None if task is None else get_task(task)
     else:
+        assert not isinstance(policy, ColumnTable)
         task = scores.task_for(policy, task)
         if measure == "success" and not task.has_success:
             raise ValueError("this task has no success: leave out `measure`, to map the return")

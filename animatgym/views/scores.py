@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import scipy  # which loads `special` on first use
@@ -107,6 +108,13 @@ def which_trials(table: ColumnTable) -> str:
     """For a caption."""
     count = table["trials"].max()
     return f"the same {count:,} unseen trials" if count > 1 else "the task's one episode"
+
+
+def given_table(given: Any) -> ColumnTable | None:
+    """A table as it is, and a pandas DataFrame as a table. Anything else may be a policy."""
+    if hasattr(given, "itertuples"):
+        return ColumnTable({name: _column(given[name].tolist()) for name in given})
+    return given if isinstance(given, ColumnTable) else None
 
 
 def refuse_beside_table(**arguments: object) -> None:

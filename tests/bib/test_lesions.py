@@ -150,3 +150,15 @@ def test_bad_lesions_are_refused():
     policy.brain.synapses["sensory"].delay = 2 * b2.ms
     with pytest.raises(ValueError, match="a lesion would lose"):
         policy.lesioned(nodes=[3])
+
+
+def test_the_neurons_state_passes_to_a_copy_with_cut_links():
+    policy = build(synapse=GROWING)
+    cut = policy.lesioned(links=policy.lesionable()["links"][:3])
+    policy.act(FILM[0, 0])
+    names = "time", "spikes", "neurons."
+    state = {name: x for name, x in policy.get_state().items() if name.startswith(names)}
+    cut.set_state(state)
+    np.testing.assert_equal({name: cut.get_state()[name] for name in state}, state)
+    assert state["time"] > 0
+    cut.act(FILM[1, 0])

@@ -134,3 +134,7 @@ def test_a_lesioned_policy_keeps_its_lesions_and_is_not_called_intact(policy):
 def test_bad_input_is_refused(policy, change, message):
     with pytest.raises(ValueError, match=message):
         views.lesion_figure(**{"policy": policy, **change})
+
+
+def test_a_data_frame_is_drawn_as_its_table(table):
+    assert words(views.lesion_figure(pd.DataFrame(table))) == words(views.lesion_figure(table))
