@@ -3,6 +3,7 @@
 import dataclasses
 import shlex
 import sys
+import textwrap
 import time
 from concurrent.futures import BrokenExecutor
 from pathlib import Path
@@ -17,7 +18,7 @@ from animatgym import checks, typed
 from animatgym.controllers import ENCODINGS
 from animatgym.controllers.gasnet import VARIANTS
 from animatgym.controllers.store import shipped
-from animatgym.evolve import METHODS, TASKS
+from animatgym.evolve import METHODS, TASKS, description
 from animatgym.evolve.behaviour import distinct_episodes
 from animatgym.evolve.choice import method_class
 from animatgym.evolve.folders import claimed, latest_folder, new_folder
@@ -71,7 +72,28 @@ def _policys_task(
     if task is None and ":" in str(policy.task):
         return task_of(policy)  # which says what to add, and imports nothing
     defaults = env_defaults(task or str(policy.task))
-    return task_of(policy, task, typed.options(options, defaults), wrappers)
+    made = task_of(policy, task, typed.options(options, defaults), wrappers)
+    _report_setting(made, policy.notes)
+    return made
+
+
+def _report_setting(task: ag.Task, notes: dict[str, Any]) -> None:
+    """Say what is in force wherever the policy has stored something, and what of that is not."""
+    used: dict[str, Any] = {
+        "env_options": dict(task.env_options),
+        "wrappers": list(task.wrappers),
+        "reset_options": task.reset_options and description.reset_options(task),
+    }
+    for key, now in used.items():
+        if stored := notes.get(key):
+            text = f"{key.replace('_', ' ').capitalize()}: {_brief(now) if now else 'none'}"
+            same = description.as_data(now) == description.as_data(stored)
+            source = "as stored" if same else f"in place of the policy's {_brief(stored)}"
+            print(f"{text}, {source}", file=sys.stderr)
+
+
+def _brief(value: object) -> str:
+    return textwrap.shorten(repr(value), 200, placeholder=" ...")
 
 
 def _report_score(task: ag.Task, policy: ag.Controller, trials: int) -> None:
@@ -140,6 +162,7 @@ def evolve(
         raise ValueError("give --resume or --overwrite, not both")
     own = OwnParts(imports)
     controller = own.controller(controller)
+    typed_method = method if method and ":" in method else None
     method = own.method(method)
     variant = own.variant(variant)
     # A resumed run has its start in its checkpoint, and those files may have changed since.
@@ -161,6 +184,7 @@ def evolve(
         envpool=envpool or None,
         imports=own.modules or None,
         start=start or None,
+        typed_method=typed_method,
     )
     settings = settings.starting_from(policies[0]) if policies else settings
     if method_option:

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import math
 import shlex
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -158,13 +159,13 @@ def with_env_options(name: str, options: Mapping[str, Any], around: Sequence[Any
         spec = made.example.unwrapped.spec
     except gym.error.UnregisteredEnv as error:
         choices = f"Choose from {', '.join(TASKS)}, or a Gymnasium id"
-        raise ValueError(f"unknown task {name!r}: {error} {choices}") from None
+        advice = "For an id of your own, import the module that registers it (--import MODULE)"
+        raise ValueError(f"unknown task {name!r}: {error} {choices}. {advice}") from None
     except Exception as error:  # anyone's constructor, with anyone's options
         reason = str(error).partition(" was raised")[0]
         what = f"{name} with {dict(options)}" if options else name
         what += "".join(f" in {wrapper}" for wrapper in around)
-        hint = " Is it on PYTHONPATH?" if isinstance(error, ImportError) and ":" in what else ""
-        raise ValueError(f"cannot make {what}: {type(error).__name__}: {reason}{hint}") from error
+        raise ValueError(f"cannot make {what}: {type(error).__name__}: {reason}") from error
     if not task and spec and any(task.env == spec.id for task in _ALL):
         return with_env_options(spec.id, options, around)
     return made
@@ -184,7 +185,8 @@ def task_of(
     """The task that a policy was evolved for, with what the user gives in place of its own.
 
     Args:
-        name: a task. Unless it is the policy's own, the policy's env options are dropped.
+        name: a task. If it makes another env, the policy's env options and reset options are
+            dropped. If it makes the same env, they hold wherever it sets none itself.
         options: for the env, over the policy's own.
         around: wrappers, in place of the policy's own.
     """
@@ -194,18 +196,27 @@ def task_of(
             "this policy's notes are damaged: its env options or wrappers are not valid"
         )
     if name is None and policy.task is None:
-        raise ValueError("this policy does not name a task: give one with --task")
+        raise ValueError("this policy does not name a task: give one with --task, or as `name`")
     if name is None and ":" in str(policy.task):  # a file must not choose what is imported
         flags = _wrapper_flags(stored, "--task", str(policy.task))
-        raise ValueError(f"to import this policy's env, give its task: {flags}")
+        raise ValueError(
+            f"a file cannot import its env. In Python, use ag.evolve.task_of(policy, "
+            f"{policy.task!r}) as the task. On the command line, give its task: {flags}"
+        )
     name = spelt(name or str(policy.task))
     own_name = str(policy.task).rpartition(":")[2]
     same = name.rpartition(":")[2] in (own_name, own_name in TASKS and TASKS[own_name].env)
     if same and own_name in TASKS:
         name = own_name
     around = around or trusted_wrappers(stored)
-    task = with_env_options(name, {**(own if same else {}), **(options or {})}, around)
-    if same and (resets := policy.notes.get("reset_options")):
+    alias = not same and _same_env(str(policy.task), name)
+    kept = own if same else {}
+    if alias:
+        settled = _env_of(name)[1]
+        kept = {option: x for option, x in own.items() if option not in settled}
+    task = with_env_options(name, {**kept, **(options or {})}, around)
+    keeps_resets = same or (alias and task.reset_options is None)
+    if keeps_resets and (resets := policy.notes.get("reset_options")):
         count = len(resets) if isinstance(resets, list) else 1
         trials = count * math.ceil(task.trials / count)
         alike = task.deterministic and isinstance(resets, dict)
@@ -216,13 +227,42 @@ def task_of(
     return task
 
 
+def _env_of(name: str) -> tuple[object, dict[str, Any]]:
+    """What makes the env of this name, and the options that the name sets. A file may have given
+    the name, so this looks only at what is imported already."""
+    module, _, id = name.rpartition(":")
+    found = TASKS.get(name) or (id if id in gym.registry else _imported(module, id))
+    options: dict[str, Any] = {}
+    if isinstance(found, Task):
+        options = dict(found.env_options)
+        found = found.env
+    if isinstance(found, str) and (spec := gym.registry.get(found.rpartition(":")[2])):
+        options = spec.kwargs | options
+        found = spec.entry_point
+        if isinstance(found, str):
+            found = _imported(*found.rpartition(":")[::2]) or found
+    return found, options
+
+
+def _imported(module: str, attribute: str) -> object:
+    return vars(sys.modules[module]).get(attribute) if module in sys.modules else None
+
+
+def _same_env(one: str, other: str) -> bool:
+    maker = _env_of(one)[0]
+    return maker is not None and maker == _env_of(other)[0]
+
+
 def trusted_wrappers(stored: Sequence[str]) -> Sequence[str]:
     """The wrappers that a file names, unless they are any that the user must ask for."""
     try:
         for text in stored:
             wrappers.check_stored(str(text))
     except ValueError as error:
-        raise ValueError(f"{error}. If you trust it, add {_wrapper_flags(stored)}") from None
+        raise ValueError(
+            f"{error}. In Python, `task_of` takes wrappers as `around`. If you trust it, add "
+            f"{_wrapper_flags(stored)}"
+        ) from None
     return stored
 
 

@@ -44,11 +44,15 @@ class Settings:
     method_options: dict[str, Any] | None = None
     #: The files of the policies that it started from. They too are only ever printed.
     start: list[str] | None = None
+    #: The method as `module:name`, since no import makes a function known. It is only printed.
+    typed_method: str | None = None
 
     def command(self) -> str:
         """The command line that makes this run."""
         words = ["animatgym", "evolve", self.task]
-        for name, value in dataclasses.asdict(self).items():
+        fields = dataclasses.asdict(self)
+        fields["method"] = fields.pop("typed_method") or self.method
+        for name, value in fields.items():
             flag = "--" + name.replace("_", "-")
             if isinstance(value, dict):
                 value = ["{}={!r}".format(*item) for item in value.items()]
@@ -156,6 +160,7 @@ class Setup(NamedTuple):
             named.trusted_wrappers(stored.wrappers or ())
         if given.evaluations is not None or given.generations is not None:
             stored.evaluations, stored.generations = given.evaluations, given.generations
+        stored.typed_method = given.typed_method or stored.typed_method
         setup = cls.of(stored, all_options)
 
         kind = setup.task.encoding_class(given.controller or stored.controller)
@@ -188,5 +193,5 @@ class Setup(NamedTuple):
             "threshold": task.threshold,
         }
         return description.as_data(
-            {k: x for k, x in identity.items() if k not in (*_BUDGETS, "imports")}
+            {k: x for k, x in identity.items() if k not in (*_BUDGETS, "imports", "typed_method")}
         )

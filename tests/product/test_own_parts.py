@@ -5,12 +5,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
 
 import animatgym as ag
+from animatgym import plugins
+from animatgym.evolve import Method, task_of
 from animatgym.suite import Results
 
 PARTS = """
+import functools
 import numpy as np
 import animatgym as ag
 from animatgym.controllers import MLP
@@ -44,6 +48,14 @@ class Boaster(Method):
         return {"count": self.count}
     def restore(self, state):
         self.count = state["count"]
+
+def guess(task, encoding, seed, count=9):
+    rng = np.random.default_rng(seed)
+    while True:
+        field = [encoding.sample(rng) for _ in range(count)]
+        yield field[ag.evaluate(task, encoding, field, workers=1).argmax()]
+
+few = functools.partial(guess, count=2)
 
 def study():
     return Study("mine", [Condition("wide", task, Wide, evaluations=100)], runs=1)
@@ -118,3 +130,41 @@ def test_a_methods_own_claim_is_not_the_verdict_and_it_resumes(run, parts):
 def test_a_part_of_the_wrong_kind_is_named(run, parts, words, cause):
     code, _, error = run(words)
     assert code == 2 and cause in error
+
+
+def test_a_function_as_a_method_reruns_as_printed_and_resumes(run, parts):
+    flags = "--unseen 4 --workers 1 --generations"
+    run(f"evolve gantry --method parts:few {flags} 3 --out a")
+    printed = ag.load("a/best.json").notes["command"].removeprefix("animatgym")
+    assert "--method parts:few" in printed
+    del Method.known["guess"]  # as in a new process
+    assert run(f"{printed} --unseen 4 --out b")[0] == 0
+    run(f"evolve gantry --method parts:few {flags} 1 --out c")
+    assert run(f"evolve gantry --method parts:few {flags} 3 --resume --out c")[0] == 0
+    del Method.known["guess"]
+    assert len({Path(folder, "best.json").read_text() for folder in "abc"}) == 1
+
+
+def test_stored_env_options_hold_in_the_same_env_by_another_name(run, parts, monkeypatch):
+    ones = plugins.module("parts").Ones
+    monkeypatch.setitem(gym.registry, "Ones-v0", gym.envs.registration.EnvSpec("Ones-v0", ones))
+    policy = ag.load("pattern-7-5-gasnet")
+    policy.notes = {"env_options": {"length": 9}}
+    for stored, given in [("Ones-v0", "parts:Ones"), ("parts:Ones", "Ones-v0")]:
+        policy.task = stored
+        assert task_of(policy, given).env_options == {"length": 9}
+    assert task_of(policy, "parts:task").env_options == {"length": 5}
+    with pytest.raises(ValueError, match=r"task_of\(policy, 'parts:Ones'\)"):
+        task_of(policy)
+    policy.save("p.json")
+    command = "score p.json --trials 2 --task"
+    assert "Env options: {'length': 9}, as stored" in run(f"{command} Ones-v0")[2]
+    assert "in place of the policy's {'length': 9}" in run(f"{command} pattern-7-5")[2]
+    assert "--import" in run(f"{command} Twos-v0")[2]
+
+
+@pytest.mark.parametrize("line", ["int('x')", "import nowhere", "len(1)"])
+def test_an_error_inside_a_module_is_not_blamed_on_the_path(run, parts, line):
+    Path("faulty.py").write_text(f"\n{line}\n")
+    code, _, error = run("bench faulty:study --out a")
+    assert code == 2 and "'faulty' fails at line 2" in error and "PYTHONPATH" not in error
