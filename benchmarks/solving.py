@@ -1,9 +1,9 @@
 """How soon `animatgym evolve` has a good policy, with its defaults and on one core.
 
-    python -m benchmarks.solving [TASK[:SOLVER,...] ...]
+    python -m benchmarks.solving [TASK[:SOLVER[@SEEDS],...] ...]
 
 A solver is a controller, CONTROLLER/METHOD, or `ars`, which needs the extra `sb3`. With no
-arguments it prints every row of benchmarks/speed/solving.md, which takes about an hour.
+arguments it runs every task with the usual solvers and three seeds, which takes about two hours.
 """
 
 import math
@@ -27,12 +27,11 @@ class Aim(NamedTuple):
     target: float  # the mean unseen return
     steps: int  # a run is cut after so many env steps
     unseen: int = 256  # the trials that must show it
-    seeds: int = 3
 
 
 #: The defaults were tuned on the first three, and on none of the others.
 AIMS = {
-    "Pendulum-v1": Aim(-200, 4_000_000, 1024, seeds=5),
+    "Pendulum-v1": Aim(-200, 4_000_000, 1024),
     "LunarLander-v3": Aim(200, 2_000_000),
     "Swimmer-v5": Aim(300, 1_500_000, 32),
     "CartPole-v1": Aim(475, 500_000, 128),
@@ -176,8 +175,7 @@ def usual_solvers(name: str) -> list[str]:
     both = [f"{controller}/{method}" for controller in FLAT for method in ("cma", "racing")]
     if name in BUDGETS:
         return [s for s in both if "mlp" not in s or name == "gantry-retina"]  # it has no memory
-    racing = both[1::2] if name in ("Pendulum-v1", "LunarLander-v3") else []
-    return [*FLAT, "gasnet", *["ars"] * (name in ARS), *racing]
+    return [*FLAT, "gasnet", *["ars"] * (name in ARS), *both[1::2]]
 
 
 def main(arguments: list[str]) -> None:
@@ -186,11 +184,9 @@ def main(arguments: list[str]) -> None:
     for argument in arguments or [*AIMS, *BUDGETS]:
         name, _, solvers = argument.partition(":")
         for solver in solvers.split(",") if solvers else usual_solvers(name):
-            if name in BUDGETS:
-                print(built_in_row(name, solver, 3 if name == "gantry-retina" else 5), flush=True)
-            else:
-                seeds = AIMS[name].seeds if solver in ("citrus", "mlp") else 3
-                print(outside_row(name, solver, seeds), flush=True)
+            solver, _, seeds = solver.partition("@")
+            row = built_in_row if name in BUDGETS else outside_row
+            print(row(name, solver, int(seeds or 3)), flush=True)
 
 
 if __name__ == "__main__":
