@@ -40,7 +40,7 @@ AIMS = {
     "InvertedDoublePendulum-v5": Aim(9100, 500_000, 64),
 }
 #: The evaluations of a run in a built-in task, which ends sooner if it passes the verdict.
-BUDGETS = {"gantry-retina": 100_000, "pattern-10-4": 50_000, "delayed-response": 20_000}
+BUDGETS = {"gantry-retina": 50_000, "pattern-10-4": 50_000, "delayed-response": 20_000}
 FLAT = "citrus", "ctrnn", "mlp"
 
 #: From hyperparams/ars.yml in RL Baselines3 Zoo, commit c6c209e.
