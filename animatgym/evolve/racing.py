@@ -1,9 +1,8 @@
-"""The default method: truncation selection with racing, replayed failures and restarts."""
+"""Truncation selection in heats, with replayed failures and several lineages."""
 
 from __future__ import annotations
 
 import copy
-import dataclasses
 import math
 from typing import Any, NamedTuple
 
@@ -13,45 +12,30 @@ from animatgym import checks
 from animatgym.controllers.base import Encoding, Genome, Trials
 from animatgym.envs.base import KernelEnv
 from animatgym.evolve.evaluation import fitness, run_trials, successes
+from animatgym.evolve.lineages import KEPT, Lineage, Lineages
 from animatgym.evolve.method import Generation
 from animatgym.evolve.search import Search
 from animatgym.evolve.start import Starters
 from animatgym.evolve.tasks import Task
 
-WEAKEST, STRONGEST = 0.3, 5.0  # mutation strengths, drawn log-uniformly
-NEARLY = 0.75  # the success rate from which a lineage gets more trials, and its failed ones again
+WEAKEST, STRONGEST = 0.2, 3.0  # mutation strengths, drawn log-uniformly
 MEMORY = 2**27  # bytes of genomes, beyond which the default population shrinks
-REPLAY = 64  # failed trials that are remembered
-PATIENCE, LATE_PATIENCE = 40, 120  # generations without a clear gain before a restart
+REPLAY = 256  # failed trials that a lineage remembers
 
 
-@dataclasses.dataclass
-class _Lineage:
-    """What a restart forgets, apart from the parents. Both rates are smoothed, on fresh trials."""
+class _Heat(NamedTuple):
+    share: float  # of the population that runs in it
+    trials: int  # which is rounded up to whole evaluations
+    replayed: float  # the share of those that are trials which the lineage has failed before
 
-    merit: float | None = None
-    success: float = 0.0
-    first_merit: float = 0.0
-    marked_merit: float = 0.0  # at the last clear gain
-    marked_success: float = 0.0
-    stalled: int = 0  # generations since then
-    failed: list[int] = dataclasses.field(default_factory=list)  # seeds, newest first
 
-    def goes_on(self, merit: float, success: float) -> bool:
-        """Take in a generation's parents; False once it is better to start afresh."""
-        if self.merit is None:
-            self.merit = self.first_merit = self.marked_merit = merit
-        self.merit += 0.2 * (merit - self.merit)
-        self.success += 0.15 * (success - self.success)
-        nearly = self.success > NEARLY
-        if nearly:  # merit keeps creeping up long after the failures have stopped falling
-            gained = 1 - self.success < 0.75 * (1 - self.marked_success)
-        else:
-            gained = self.merit - self.first_merit > 1.04 * (self.marked_merit - self.first_merit)
-        self.stalled += 1
-        if gained:
-            self.marked_merit, self.marked_success, self.stalled = self.merit, self.success, 0
-        return self.stalled <= (LATE_PATIENCE if nearly else PATIENCE)
+#: The heats from each success rate on. The rarer failures are, the more trials it takes to tell
+#: genomes apart. The last heat has only fresh trials, so that it shows how the lineage is doing.
+_HEATS = {
+    0.93: (_Heat(1, 1, 0.75), _Heat(1 / 3, 32, 0.5), _Heat(1 / 6, 64, 0.5), _Heat(1 / 10, 192, 0)),
+    0.7: (_Heat(1, 1, 0.5), _Heat(1 / 4, 32, 0.5), _Heat(1 / 10, 64, 0)),
+    0.0: (_Heat(1, 1, 0), _Heat(1 / 6, 16, 0)),
+}
 
 
 class _Round(NamedTuple):
@@ -59,22 +43,23 @@ class _Round(NamedTuple):
 
     fitness: np.ndarray
     merit: np.ndarray  # the fitness, plus the success rate if the task says that they agree
-    speed: np.ndarray  # likewise, the share of the time that successes had left
+    speed: np.ndarray  # likewise, from 0 for a success at the last step to 1 for one at once
     succeeded: np.ndarray  # by trial
     trials: Trials
 
 
 class Racing(Search):
-    """In each generation, children and parents all run the same trials; the best sixth of them
-    go on to more trials; and the best quarter of those are the next parents.
+    """In each generation, children and parents all run the same trials, and ever fewer of the best
+    go on to ever more. Those that are left are the next parents. A lineage that improves too slowly
+    is set aside for a new one.
 
     `best` is the genome that has done best on the validation trials. Once it does well enough
     there, the verdict tests it on fresh ones.
 
     Args:
         task, encoding, seed, workers: as for `Search`.
-        start: genomes or policies. They are the first parents, and those of every restart.
-        population: children in a generation. By default 192, or 48 if trials are not fused.
+        start: genomes or policies. They are the first parents, and those of every new lineage.
+        population: children in a generation. By default 96, or 48 if trials are not fused.
         validation: the number of validation trials. By default 4,096, or 128 likewise.
         goal: the share of trials that must succeed, in a task with no threshold. By default 0.99.
     """
@@ -98,7 +83,7 @@ class Racing(Search):
         self._fast = self.task.source.fused(encoding) is not None
         self._room = MEMORY // getattr(encoding.sample(np.random.default_rng(0)), "nbytes", 1)
         if population is None:
-            population = min(192 if self._fast else 48, max(self._room, 12))
+            population = min(96 if self._fast else 48, max(self._room, 12))
         if validation is None:
             validation = 4096 if self._fast else 128
         elif self.task.deterministic:
@@ -108,10 +93,9 @@ class Racing(Search):
         if goal is not None:
             self.goal = goal
         self._rng = np.random.default_rng(self.seed)
-        self._parents = list(self.start)
-        self._lineage = _Lineage()
+        self._lineages = Lineages(guess=200 * self.population)
         self._validated = {"merit": -np.inf, "success": 0.0, "solved": False}
-        self._counts = {"generations": 0, "evaluations": 0, "restarts": 0}
+        self._counts = {"generations": 0, "evaluations": 0}
 
     @property
     def population(self) -> int:
@@ -139,20 +123,24 @@ class Racing(Search):
 
     @property
     def kept(self) -> int:
-        return max(self.population // 24, 3) + 2
+        return KEPT * self._parents + 2
 
-    def _seeds(self, evaluations: int) -> np.ndarray:
-        """Fresh trial seeds for so many evaluations."""
-        return self.task.seeds_from(self.task.fresh_seed(self._rng), evaluations)
+    @property
+    def _parents(self) -> int:
+        return max(self.population // 16, 3)
+
+    def _seeds(self, heat: _Heat, failed: list[int]) -> np.ndarray:
+        """Fresh trial seeds, but for some that are taken off the end of `failed`."""
+        evaluations = -(-heat.trials // self.task.trials)
+        seeds = self.task.seeds_from(self.task.fresh_seed(self._rng), evaluations)
+        for i in range(min(int(heat.replayed * len(seeds)), len(failed))):
+            seeds[i] = failed.pop()
+        return seeds
 
     def _run(self, genomes: list[Genome], seeds: np.ndarray) -> _Round:
         """Run the evaluations that the seeds make up."""
-        task, core = self.task, self.task.example.unwrapped
-        timed = "speed" in task.agrees and isinstance(core, KernelEnv) and not task.vector_env
-        measures = ["step"] if timed else []
-        trials = run_trials(
-            task, self.encoding, genomes, seeds, workers=self.workers, measures=measures
-        )
+        task = self.task
+        trials = run_trials(task, self.encoding, genomes, seeds, workers=self.workers)
         each = len(seeds) // task.trials
         self._counts["evaluations"] += len(genomes) * each
         rows = Trials(
@@ -164,64 +152,77 @@ class Racing(Search):
         succeeded = successes(task, trials)
         merit = values + succeeded.mean(axis=1) if "success" in task.agrees else values
         speed = np.zeros(len(genomes))
-        if isinstance(core, KernelEnv) and trials.measures is not None:
-            speed = (succeeded * (1 - trials.measures[..., 0] / core.steps)).mean(axis=1)
+        core = task.example.unwrapped
+        if "speed" in task.agrees and isinstance(core, KernelEnv):
+            # Only a success near the time limit is in danger of becoming a failure.
+            speed = (succeeded * (1 - (trials.steps / core.steps) ** 3)).mean(axis=1)
         return _Round(values, merit, speed, succeeded, trials)
 
-    def _children(self) -> list[Genome]:
-        rng, n = self._rng, self.population
-        if not self._parents:  # random genomes are mostly useless, so look at many
-            n = max(n, min(n * (4 if self._fast else 2), self._room))
+    def _children(self, parents: list[Genome]) -> list[Genome]:
+        rng = self._rng
+        n = self.population
+        if not parents:  # random genomes are mostly useless, so look at many
+            n = max(n, min(n * (8 if self._fast else 2), self._room))
             return [self.encoding.sample(rng) for _ in range(n)]
-        ranks = (rng.random(n) ** 2 * len(self._parents)).astype(int)
+        ranks = (rng.random(n) ** 2 * len(parents)).astype(int)
         strengths = np.exp(rng.uniform(np.log(WEAKEST), np.log(STRONGEST), n))
-        return self.encoding.offspring(
-            [self._parents[rank] for rank in ranks.tolist()], rng, strengths
-        )
+        return self.encoding.offspring([parents[rank] for rank in ranks.tolist()], rng, strengths)
+
+    def _race(self, lineage: Lineage) -> tuple[_Round, float, bool]:
+        """Give the lineage its next parents. Returns the first heat, and of the best parent in the
+        last one, its merit and whether it always succeeded."""
+        heats = next(heats for rate, heats in _HEATS.items() if lineage.success >= rate)
+        heats = _HEATS[0][:1] if self.task.deterministic else heats
+        # Children come first and so win ties, which lets a lineage drift across a plateau.
+        field = self._children(lineage.parents) + lineage.parents
+        failed = self._rng.permutation(lineage.failed).tolist()
+        # Speed stands in for success while that is coarse, but in the end it would cost some.
+        haste = min(0.1 + 5 * (1 - lineage.success), 1.2)
+        rating = np.zeros(len(field))
+        rounds = []
+        for heat in heats:
+            if rounds:
+                size = max(round(heat.share * self.population), self._parents + 2)
+                leaders = _leaders(rating, size, distinct=lineage.polish > 0)
+                field = [field[i] for i in leaders]
+                rating = rating[leaders]
+            seeds = self._seeds(heat, failed)
+            rounds.append(self._run(field, seeds))
+            rating += len(seeds) * (rounds[-1].merit + haste * rounds[-1].speed)
+
+        top = _leaders(rating, self._parents)
+        final = rounds[-1]
+        succeeded = final.succeeded[top]
+        if not self.task.success_agrees or self.task.deterministic:
+            succeeded = np.zeros_like(succeeded)  # then failures must not steer the search
+        lineage.parents = [field[i] for i in top]
+        lineage.take_in(float(final.merit[top].mean()), float(succeeded.mean()))
+        if lineage.success > 0.5:
+            lineage.failed = (seeds[~succeeded[:4].all(axis=0)].tolist() + lineage.failed)[:REPLAY]
+        return rounds[0], float(final.merit[top[0]]), bool(succeeded[0].all())
 
     def __next__(self) -> Generation:
-        lineage, keep = self._lineage, max(self.population // 24, 3)
-        if self._counts["generations"] == 0:  # so that the result is never worse than the start
+        counts = self._counts
+        if counts["generations"] == 0:  # so that the result is never worse than the start
             for genome in self.start:
                 self._validate(genome, np.inf)
-        # Children come first and so win ties, which lets a lineage drift across a plateau.
-        field = self._children() + self._parents
-        seeds = self._seeds(1)
-        replayed = self._rng.permutation(lineage.failed)[: len(seeds) // 2]
-        seeds[: len(replayed)] = replayed
-        first = final = self._run(field, seeds)
-        rating = first.merit + first.speed
-
-        if not self.task.deterministic:
-            finalists = _best_first(rating)[: 4 * keep]
-            field, more = [field[i] for i in finalists], 10 if lineage.success > NEARLY else 3
-            seeds = self._seeds(more)
-            final = self._run(field, seeds)
-            rating = rating[finalists] + more * (final.merit + final.speed)
-        top = _best_first(rating)[:keep]
-        self._parents, succeeded = [field[i] for i in top], final.succeeded[top]
-        if not self.task.success_agrees:  # then failures must not steer the search
-            succeeded = np.zeros_like(succeeded)
-        if lineage.success > NEARLY:
-            failed = seeds[~succeeded[:4].all(axis=0)].tolist()
-            lineage.failed = (failed + lineage.failed)[:REPLAY]
-
-        self._validate(self._parents[0], float(final.merit[top[0]]), bool(succeeded[0].all()))
-        if not lineage.goes_on(float(final.merit[top].mean()), float(succeeded.mean())):
-            self._parents = list(self.start)
-            self._lineage = _Lineage()
-            self._counts["restarts"] += 1
-        self._counts["generations"] += 1
+        before = counts["evaluations"]
+        lineage = self._lineages.next(self.start)
+        first, merit, passing = self._race(lineage)
+        self._lineages.charge(counts["evaluations"] - before)
+        if not lineage.polish or counts["generations"] % 3 == 0:  # by then, gains are rare
+            self._validate(lineage.parents[0], merit, passing)
+        counts["generations"] += 1
         return Generation(
-            generation=self._counts["generations"] - 1,
-            evaluations=self._counts["evaluations"] + self.judge.evaluations,
+            generation=counts["generations"] - 1,
+            evaluations=counts["evaluations"] + self.judge.evaluations,
             best_fitness=float(first.fitness.max()),
             mean_fitness=float(first.fitness.mean()),
             best=self.best,
             solved=bool(self._validated["solved"]),
             details={
                 "validation_success": self._validated["success"],
-                "restarts": self._counts["restarts"],
+                "restarts": self._lineages.started - 1,
             },
         )
 
@@ -234,14 +235,14 @@ class Racing(Search):
         task, before = self.task, self._validated
         lucky = before.get("rejected")
         evaluations = 1 if task.deterministic else -(-self.validation // task.trials)
-        for count in sorted({-(-evaluations // 8), evaluations}):
+        for count in sorted({-(-evaluations // share) for share in (64, 8, 1)}):
             if merit <= before["merit"] and not (lucky and (passing or merit == before["merit"])):
                 return
             result = self._run([genome], task.seeds_from(task.validation_seed, count))
             merit = float(result.merit[0])
             passing = task.success_agrees and self.judge.passes(result.trials)
         better = merit > before["merit"] or bool(lucky and merit == before["merit"])
-        candidate = (better or task.success_agrees) and self.judge.passes(result.trials)
+        candidate = (better or task.success_agrees) and self._clears(result)
         solved = candidate and self.judge.solves(genome, passed=result.succeeded.size)
         if task.success_agrees and solved != before["solved"]:
             better = solved
@@ -254,11 +255,22 @@ class Racing(Search):
                 "rejected": candidate and not solved and not task.deterministic,
             }
 
+    def _clears(self, result: _Round) -> bool:
+        """Whether to ask for the verdict. Of many genomes just short of the goal, one would pass it
+        by luck, so a success rate must be two standard errors above the goal."""
+        if self.task.threshold is not None:
+            return self.judge.passes(result.trials)
+        allowed = (1 - self.goal) * result.succeeded.size
+        return bool((~result.succeeded).sum() <= max(allowed - 2 * math.sqrt(allowed), 0))
+
     def own_state(self) -> dict[str, Any]:
+        alive = [
+            vars(one) | {"parents": list(map(self.pack, one.parents)), "failed": list(one.failed)}
+            for one in self._lineages.alive
+        ]
         return {
             "rng": self._rng.bit_generator.state,
-            "parents": list(map(self.pack, self._parents)),
-            "lineage": dataclasses.asdict(self._lineage),
+            "lineages": vars(self._lineages) | {"alive": alive},
             "best": self.pack(self.best),
             "validated": None if self.best is None else dict(self._validated),
             "counts": dict(self._counts),
@@ -266,18 +278,30 @@ class Racing(Search):
 
     def restore_own(self, state: dict[str, Any]) -> None:
         self._rng.bit_generator.state = state["rng"]
-        self._parents = list(map(self.unpack, state["parents"]))
-        self._lineage = _Lineage(**copy.deepcopy(state["lineage"]))
+        stored = copy.deepcopy(state.get("lineages") or self._only_lineage(state))
+        for one in stored["alive"]:
+            one["parents"] = list(map(self.unpack, one["parents"]))
+        self._lineages = Lineages(**stored | {"alive": [Lineage(**x) for x in stored["alive"]]})
         self.best = self.unpack(state["best"])
         self._validated = {"merit": -np.inf, "success": 0.0, "solved": False}
         if "experiment" in state:
             self._validated.update(state["validated"] or {})
         elif self.best is not None:  # format version 1 cannot show that its figures still hold
             self._validate(self.best, np.inf)
-            if not math.isclose(self._validated["merit"], state["validated"]["merit"]):
-                self._lineage = _Lineage()
-        self._counts = dict(state["counts"])
+        self._counts = {name: state["counts"][name] for name in self._counts}
+
+    def _only_lineage(self, state: dict[str, Any]) -> dict[str, Any]:
+        """Format version 1 has one lineage. Its rates are soon measured again."""
+        alive = [{"parents": state["parents"], "failed": state["lineage"]["failed"]}]
+        started = state["counts"]["restarts"] + 1
+        return {"guess": self._lineages.guess, "alive": alive, "started": started}
 
 
-def _best_first(merit: np.ndarray) -> np.ndarray:
-    return np.argsort(-merit, kind="stable")
+def _leaders(rating: np.ndarray, count: int, *, distinct: bool = False) -> np.ndarray:
+    """The best first. Genomes with the very same rating are nearly always the same live network,
+    so if `distinct`, all but one of them go to the back."""
+    order = np.argsort(-rating, kind="stable")
+    if distinct:
+        repeats = np.diff(rating[order], prepend=np.inf) == 0
+        order = order[np.argsort(repeats, kind="stable")]
+    return order[:count]
