@@ -25,16 +25,16 @@ REPLAY = 256  # failed trials that a lineage remembers
 
 class _Heat(NamedTuple):
     share: float  # of the population that runs in it
-    trials: int  # which is rounded up to whole evaluations
+    trials: int  # or the nearest number that makes up evaluations, or an equal part of one
     replayed: float  # the share of those that are trials which the lineage has failed before
 
 
 #: The heats from each success rate on. The rarer failures are, the more trials it takes to tell
 #: genomes apart. The last heat has only fresh trials, so that it shows how the lineage is doing.
 _HEATS = {
-    0.93: (_Heat(1, 1, 0.75), _Heat(1 / 3, 32, 0.5), _Heat(1 / 6, 64, 0.5), _Heat(1 / 10, 192, 0)),
-    0.7: (_Heat(1, 1, 0.5), _Heat(1 / 4, 32, 0.5), _Heat(1 / 10, 64, 0)),
-    0.0: (_Heat(1, 1, 0), _Heat(1 / 6, 16, 0)),
+    0.93: (_Heat(1, 8, 0.75), _Heat(1 / 3, 32, 0.5), _Heat(1 / 6, 64, 0.5), _Heat(1 / 10, 192, 0)),
+    0.7: (_Heat(1, 8, 0.5), _Heat(1 / 4, 32, 0.5), _Heat(1 / 10, 64, 0)),
+    0.0: (_Heat(1, 8, 0), _Heat(1 / 6, 16, 0)),
 }
 
 
@@ -93,9 +93,9 @@ class Racing(Search):
         if goal is not None:
             self.goal = goal
         self._rng = np.random.default_rng(self.seed)
-        self._lineages = Lineages(guess=200 * self.population)
+        self._lineages = Lineages(guess=150 * self.population * self.task.trials)
         self._validated = {"merit": -np.inf, "success": 0.0, "solved": False}
-        self._counts = {"generations": 0, "evaluations": 0}
+        self._counts = {"generations": 0, "trials": 0}
 
     @property
     def population(self) -> int:
@@ -131,8 +131,11 @@ class Racing(Search):
 
     def _seeds(self, heat: _Heat, failed: list[int]) -> np.ndarray:
         """Fresh trial seeds, but for some that are taken off the end of `failed`."""
-        evaluations = -(-heat.trials // self.task.trials)
-        seeds = self.task.seeds_from(self.task.fresh_seed(self._rng), evaluations)
+        task = self.task
+        evaluations = 1 if heat.share == 1 else -(-heat.trials // task.trials)
+        seeds = task.seeds_from(task.fresh_seed(self._rng), evaluations)
+        if heat.share == 1 and task.trials % heat.trials == 0:  # most children fail at once
+            seeds = self._rng.choice(seeds.reshape(-1, heat.trials))
         for i in range(min(int(heat.replayed * len(seeds)), len(failed))):
             seeds[i] = failed.pop()
         return seeds
@@ -141,13 +144,15 @@ class Racing(Search):
         """Run the evaluations that the seeds make up."""
         task = self.task
         trials = run_trials(task, self.encoding, genomes, seeds, workers=self.workers)
-        each = len(seeds) // task.trials
-        self._counts["evaluations"] += len(genomes) * each
+        self._counts["trials"] += trials.returns.size
+        # The fitness takes whole evaluations, so a part of one is repeated.
+        whole = trials.of_trials(np.arange(max(len(seeds), task.trials)) % len(seeds))
+        each = whole.returns.shape[1] // task.trials
         rows = Trials(
-            trials.returns.reshape(-1, task.trials), trials.successes, trials.nodes.repeat(each)
+            whole.returns.reshape(-1, task.trials), whole.successes, whole.nodes.repeat(each)
         )
-        if trials.ends is not None:
-            rows = rows._replace(ends=trials.ends.reshape(-1, task.trials))
+        if whole.ends is not None:
+            rows = rows._replace(ends=whole.ends.reshape(-1, task.trials))
         values = fitness(task, rows).reshape(-1, each).mean(axis=1)
         succeeded = successes(task, trials)
         merit = values + succeeded.mean(axis=1) if "success" in task.agrees else values
@@ -206,16 +211,16 @@ class Racing(Search):
         if counts["generations"] == 0:  # so that the result is never worse than the start
             for genome in self.start:
                 self._validate(genome, np.inf)
-        before = counts["evaluations"]
+        before = counts["trials"]
         lineage = self._lineages.next(self.start)
         first, merit, passing = self._race(lineage)
-        self._lineages.charge(counts["evaluations"] - before)
+        self._lineages.charge(counts["trials"] - before)
         if not lineage.polish or counts["generations"] % 3 == 0:  # by then, gains are rare
             self._validate(lineage.parents[0], merit, passing)
         counts["generations"] += 1
         return Generation(
             generation=counts["generations"] - 1,
-            evaluations=counts["evaluations"] + self.judge.evaluations,
+            evaluations=-(-counts["trials"] // self.task.trials) + self.judge.evaluations,
             best_fitness=float(first.fitness.max()),
             mean_fitness=float(first.fitness.mean()),
             best=self.best,
@@ -288,7 +293,11 @@ class Racing(Search):
             self._validated.update(state["validated"] or {})
         elif self.best is not None:  # format version 1 cannot show that its figures still hold
             self._validate(self.best, np.inf)
-        self._counts = {name: state["counts"][name] for name in self._counts}
+        counts = state["counts"]
+        trials = (
+            counts["trials"] if "trials" in counts else counts["evaluations"] * self.task.trials
+        )
+        self._counts = {"generations": counts["generations"], "trials": trials}
 
     def _only_lineage(self, state: dict[str, Any]) -> dict[str, Any]:
         """Format version 1 has one lineage. Its rates are soon measured again."""
