@@ -11,6 +11,7 @@ import numpy as np
 from animatgym import checks
 from animatgym.controllers.base import Encoding, Genome, Trials
 from animatgym.envs.base import KernelEnv
+from animatgym.evolve.description import Description
 from animatgym.evolve.evaluation import fitness, run_trials, successes
 from animatgym.evolve.lineages import KEPT, Lineage, Lineages
 from animatgym.evolve.method import Generation
@@ -18,6 +19,8 @@ from animatgym.evolve.search import Search
 from animatgym.evolve.start import Starters
 from animatgym.evolve.tasks import Task
 
+#: Raise it with any change to the search, so that no suite mixes runs from before and after.
+EDITION = 2
 WEAKEST, STRONGEST = 0.2, 3.0  # mutation strengths, drawn log-uniformly
 MEMORY = 2**27  # bytes of genomes, beyond which the default population shrinks
 REPLAY = 256  # failed trials that a lineage remembers
@@ -120,6 +123,9 @@ class Racing(Search):
             options["validation"] = self.validation
             options |= {"goal": self.goal} if self.task.threshold is None else {}
         return options
+
+    def describe(self) -> Description:
+        return super().describe() | {"edition": EDITION}
 
     @property
     def kept(self) -> int:

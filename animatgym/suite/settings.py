@@ -59,7 +59,7 @@ _TASK_HAD_NONE = (
     *("options", "time_limit", "wrappers", "threshold"),
     *("reset_options", "measures", "vector_env"),
 )
-_HAD_NONE = "normalization_behaviour", "start"
+_HAD_NONE = "normalization_behaviour", "start", "edition"
 
 
 def _recorded_by_both(settings: object, other: object, of_task: bool = False) -> Any:

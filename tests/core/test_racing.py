@@ -1,5 +1,7 @@
+import dataclasses
 import itertools
 import json
+import math
 
 import gymnasium as gym
 import numpy as np
@@ -7,6 +9,8 @@ import pytest
 
 import animatgym as ag
 from animatgym.evolve import Racing, default_method
+from animatgym.evolve.lineages import KEPT, PATIENCE, Lineages
+from animatgym.meter import metered
 
 
 def records(method, count):
@@ -72,3 +76,43 @@ def test_a_threshold_is_met_by_the_mean_return():
 
     assert solved(0.6)  # a constant output reaches 0.72
     assert not solved(1.1)
+
+
+def test_half_an_evaluation_is_counted_as_half_and_scored_as_a_whole():
+    lengths = set()
+
+    def fitness(returns, nodes):
+        lengths.add(len(returns))
+        return returns.mean()
+
+    task = dataclasses.replace(ag.get_task("gantry"), fitness=fitness)
+    with metered() as meter:
+        *_, last = itertools.islice(Racing(task, task.encoding(), population=13, workers=1), 4)
+    assert lengths == {16}
+    assert last.evaluations == math.ceil(meter.trials / 16)
+
+
+def live(lineages, success, generations):
+    """Give the lineage that is due so many generations of 100 trials at a steady rate."""
+    lineage = lineages.next([])
+    for count in range(generations):
+        if lineages.next([]) is not lineage:
+            return lineage, count
+        lineage.take_in(success, success)
+        lineages.charge(100)
+    return lineage, generations
+
+
+def test_the_better_a_lineage_is_the_longer_it_runs():
+    lasted = [live(Lineages(guess=5000), rate, 2000)[1] for rate in (0.8, 0.95, 0.99, 1.0)]
+    assert lasted == sorted(set(lasted)) and lasted[-1] == 2000
+
+
+def test_a_lineage_that_stalls_is_dropped_and_a_slow_one_is_taken_up_again():
+    lineages = Lineages(guess=5000)
+    stalled, count = live(lineages, 0.0, 2000)
+    assert count == PATIENCE + 1 and all(one is not stalled for one in lineages.alive)
+    slow, _ = live(lineages, 0.97, 2000)
+    assert lineages.alive[1] is slow
+    later = [live(lineages, 0.8, 2000)[0] for _ in range(30)]
+    assert any(one is slow for one in later) and len(lineages.alive) == KEPT

@@ -268,7 +268,7 @@ def test_the_report_shows_settings_that_differ_between_rows(tmp_path):
     ]
     assert bench(Study("s", rows, runs=1), tmp_path, workers=1) == []
     lines = report(tmp_path)[1].read_text().splitlines()
-    assert any(line.startswith("| a | population 192, validation 4096") for line in lines)
+    assert any(line.startswith("| a | population 96, validation 4096") for line in lines)
     assert any(line.startswith("| b | population 48, validation 128") for line in lines)
     assert any(line.startswith("Task: ones 10, zeros 4, steps 3") for line in lines)
 

@@ -185,8 +185,9 @@ def test_racing_polishes_by_a_threshold(coin):
         *_, before, last = itertools.islice(method, 14)
         return last.evaluations - before.evaluations
 
-    assert cost_of_a_late_generation(threshold=0.5) == 15 + 12 * 10
-    assert cost_of_a_late_generation() == 15 + 12 * 3
+    # 15 genomes run one trial, and then 5 run each heat.
+    assert cost_of_a_late_generation(threshold=0.5) == 15 + 5 * (32 + 64)
+    assert cost_of_a_late_generation() == 15 + 5 * 16
 
 
 def test_trials_that_repeat_are_not_called_unseen(run, tmp_path):

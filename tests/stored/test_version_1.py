@@ -35,9 +35,25 @@ def copy_run(method):
     return folder / "checkpoint.json"
 
 
-@pytest.mark.parametrize(
-    ("method", "task"), [("racing", "gantry"), ("grid", "pattern-11-7"), ("neat", "feed")]
-)
+def test_a_run_of_racing_goes_on_from_its_parents(run):
+    """The method has changed since, so its next generations are other ones."""
+    path = copy_run("racing")
+    old = json.loads(path.read_text())["method"]
+    log = (STORED / "racing" / "log.csv").read_text()
+    best = json.loads((STORED / "racing" / "best.json").read_text())["genome"]
+    assert run("evolve gantry --resume --unseen 4 --out run")[0] == 0
+    assert Path("run/log.csv").read_text() == log
+    assert json.loads(Path("run/best.json").read_text())["genome"] == best
+    new = json.loads(path.read_text())["method"]
+    assert new["lineages"]["alive"][0]["parents"] == old["parents"]
+    assert run("evolve gantry --resume --generations 4 --unseen 4 --out run")[0] == 0
+    longer = Path("run/log.csv").read_text()
+    assert longer.startswith(log) and len(longer.splitlines()) == 5
+    evaluations = [int(line.split(",")[1]) for line in longer.splitlines()[1:]]
+    assert evaluations == sorted(set(evaluations))
+
+
+@pytest.mark.parametrize(("method", "task"), [("grid", "pattern-11-7"), ("neat", "feed")])
 def test_a_run_resumes_as_it_would_have(method, task, run):
     copy_run(method)
     assert run(f"evolve {task} --resume --unseen 4 --out run")[0] == 0
@@ -71,7 +87,6 @@ def test_a_suite_reports_and_is_extended(tmp_path):
     assert "All 7 runs" in page and "paper's lenient rule" in page and "version 0.1" in page
     conditions = [
         Condition("grid", "pattern-7-5", evaluations=500),
-        Condition("racing", "pattern-7-5", "ctrnn", method="default", evaluations=500),
         Condition("constant", "pattern-7-5", method="constant"),
         Condition("ctrnn", POLE, "ctrnn", evaluations=100, unseen=8),
     ]
@@ -83,11 +98,9 @@ def test_a_suite_reports_and_is_extended(tmp_path):
         for (_, n), row in Folder(tmp_path / "old").rows.items()
         if 2 in row.runs
     }
-    # The only episode of a pattern is now validated once, and no longer twice.
-    third["racing"]["evaluations"] += 1
     assert all(result.pop("steps") > 0 for result in third.values())
-    assert third == EXPECTED["third runs"]
-    assert "All 10 runs" in report(tmp_path)[1].read_text()
+    assert third == {name: x for name, x in EXPECTED["third runs"].items() if name != "racing"}
+    assert "All 9 runs" in report(tmp_path)[1].read_text()
     other = Condition("grid", "pattern-7-5", evaluations=500, options={"nodes": 5})
     with pytest.raises(ValueError, match="nodes is 4 in one and 5"):
         bench(Study("old", [other]), tmp_path)
@@ -109,8 +122,12 @@ def test_what_version_1_could_not_have_had_is_not_mixed_with_its_runs(tmp_path):
         row = Condition(name, task, "ctrnn", method_options=options, evaluations=100, unseen=8)
         with pytest.raises(ValueError, match=f"{cause} is"):
             bench(Study("old", [row]), tmp_path, workers=1, runs=1)
+    row = Condition("ctrnn", POLE, "ctrnn", evaluations=100, unseen=8)
+    row = dataclasses.replace(row, method_options={"start": [genome]})
+    with pytest.raises(ValueError, match=r"(start|method_options) is"):
+        bench(Study("old", [row]), tmp_path, workers=1, runs=1)
+    # Nor are those of a method that has changed since, even with the same options.
     row = Condition("racing", "pattern-7-5", "ctrnn", method="default", evaluations=500)
-    start = [np.zeros(row.make_encoding().size)]
-    row = dataclasses.replace(row, method_options={"start": start})
-    with pytest.raises(ValueError, match="start is"):
+    row = dataclasses.replace(row, method_options={"population": 192})
+    with pytest.raises(ValueError, match="edition is None in one and 2"):
         bench(Study("old", [row]), tmp_path, workers=1, runs=1)
