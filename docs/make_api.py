@@ -10,6 +10,7 @@ from animatgym.lanes.primitive import Primitive
 MODULES = [
     "animatgym",
     "animatgym.controllers",
+    "animatgym.controllers.citrus",
     "animatgym.controllers.gasnet",
     "animatgym.controllers.bib",
     "animatgym.envs",
@@ -19,6 +20,7 @@ MODULES = [
     "animatgym.envs.feed",
     "animatgym.evolve",
     "animatgym.suite",
+    "animatgym.recording",
     "animatgym.views",
     "animatgym.lanes",
     "animatgym.testing",

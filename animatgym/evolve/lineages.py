@@ -15,7 +15,7 @@ NEARLY = 0.75  # the success rate from which a lineage is judged by its failures
 PATIENCE = 70  # generations without a clear gain, after which one below that is dropped
 KEPT = 6  # the most lineages at once
 #: A lineage keeps pace while its failure rate is under PACE / (its age ** DECAY).
-PACE = 0.065
+PACE = 0.085
 DECAY = 0.7
 #: PACE has doubled after so many lineages, so that a task with a lower ceiling still gets polish.
 LENIENCE = 20
@@ -31,7 +31,7 @@ class Lineage:
     first_merit: float = 0.0
     marked_merit: float = 0.0  # at the last clear gain
     stalled: int = 0  # generations since then
-    polish: int = 0  # the trials that it has had since it was first NEARLY successful
+    polish: int = 0  # the evaluations that it has had since it was first NEARLY successful
     failed: list[int] = dataclasses.field(default_factory=list)  # seeds, newest first
 
     def take_in(self, merit: float, success: float) -> None:
@@ -50,11 +50,11 @@ class Lineage:
 class Lineages:
     """The first of `alive` is the one to run. An empty list asks for a new one."""
 
-    guess: int  # of the trials that it takes to get a NEARLY successful lineage
+    guess: int  # of the evaluations that it takes to get a NEARLY successful lineage
     alive: list[Lineage] = dataclasses.field(default_factory=list)
     started: int = 0
     found: int = 0  # how many have become NEARLY successful
-    finding: int = 0  # the trials that all have had before that
+    finding: int = 0  # the evaluations that all have had before that
 
     def next(self, start: Sequence[Genome]) -> Lineage:
         """The lineage to run now, which may be a new one with these parents."""
@@ -70,13 +70,13 @@ class Lineages:
         cost = (self.guess + self.finding) / (1 + self.found)
         return float((1 - lineage.success) * (lineage.polish / cost) ** DECAY)
 
-    def charge(self, trials: int) -> None:
-        """The lineage that `next` gave has had a generation of so many trials."""
+    def charge(self, evaluations: int) -> None:
+        """The lineage that `next` gave has had a generation of so many evaluations."""
         lineage = self.alive[0]
         if lineage.polish or lineage.success > NEARLY:
             self.found += not lineage.polish
-            lineage.polish += trials
+            lineage.polish += evaluations
         else:
-            self.finding += trials
+            self.finding += evaluations
             if lineage.stalled > PATIENCE:
                 del self.alive[0]

@@ -21,23 +21,23 @@ from animatgym.evolve.tasks import Task
 
 #: Raise it with any change to the search, so that no suite mixes runs from before and after.
 EDITION = 2
-WEAKEST, STRONGEST = 0.2, 3.0  # mutation strengths, drawn log-uniformly
+WEAKEST, STRONGEST = 0.25, 3.5  # mutation strengths, drawn log-uniformly
 MEMORY = 2**27  # bytes of genomes, beyond which the default population shrinks
 REPLAY = 256  # failed trials that a lineage remembers
 
 
 class _Heat(NamedTuple):
     share: float  # of the population that runs in it
-    trials: int  # or the nearest number that makes up evaluations, or an equal part of one
+    trials: int  # which is rounded up to whole evaluations
     replayed: float  # the share of those that are trials which the lineage has failed before
 
 
 #: The heats from each success rate on. The rarer failures are, the more trials it takes to tell
 #: genomes apart. The last heat has only fresh trials, so that it shows how the lineage is doing.
 _HEATS = {
-    0.93: (_Heat(1, 8, 0.75), _Heat(1 / 3, 32, 0.5), _Heat(1 / 6, 64, 0.5), _Heat(1 / 10, 192, 0)),
-    0.7: (_Heat(1, 8, 0.5), _Heat(1 / 4, 32, 0.5), _Heat(1 / 10, 64, 0)),
-    0.0: (_Heat(1, 8, 0), _Heat(1 / 6, 16, 0)),
+    0.93: (_Heat(1, 1, 0.75), _Heat(1 / 3, 32, 0.5), _Heat(1 / 6, 64, 0.5), _Heat(1 / 10, 192, 0)),
+    0.7: (_Heat(1, 1, 0.5), _Heat(1 / 4, 32, 0.5), _Heat(1 / 10, 64, 0)),
+    0.0: (_Heat(1, 1, 0), _Heat(1 / 6, 16, 0)),
 }
 
 
@@ -96,9 +96,9 @@ class Racing(Search):
         if goal is not None:
             self.goal = goal
         self._rng = np.random.default_rng(self.seed)
-        self._lineages = Lineages(guess=150 * self.population * self.task.trials)
+        self._lineages = Lineages(guess=200 * self.population)
         self._validated = {"merit": -np.inf, "success": 0.0, "solved": False}
-        self._counts = {"generations": 0, "trials": 0}
+        self._counts = {"generations": 0, "evaluations": 0}
 
     @property
     def population(self) -> int:
@@ -137,11 +137,8 @@ class Racing(Search):
 
     def _seeds(self, heat: _Heat, failed: list[int]) -> np.ndarray:
         """Fresh trial seeds, but for some that are taken off the end of `failed`."""
-        task = self.task
-        evaluations = 1 if heat.share == 1 else -(-heat.trials // task.trials)
-        seeds = task.seeds_from(task.fresh_seed(self._rng), evaluations)
-        if heat.share == 1 and task.trials % heat.trials == 0:  # most children fail at once
-            seeds = self._rng.choice(seeds.reshape(-1, heat.trials))
+        evaluations = -(-heat.trials // self.task.trials)
+        seeds = self.task.seeds_from(self.task.fresh_seed(self._rng), evaluations)
         for i in range(min(int(heat.replayed * len(seeds)), len(failed))):
             seeds[i] = failed.pop()
         return seeds
@@ -150,15 +147,13 @@ class Racing(Search):
         """Run the evaluations that the seeds make up."""
         task = self.task
         trials = run_trials(task, self.encoding, genomes, seeds, workers=self.workers)
-        self._counts["trials"] += trials.returns.size
-        # The fitness takes whole evaluations, so a part of one is repeated.
-        whole = trials.of_trials(np.arange(max(len(seeds), task.trials)) % len(seeds))
-        each = whole.returns.shape[1] // task.trials
+        each = len(seeds) // task.trials
+        self._counts["evaluations"] += len(genomes) * each
         rows = Trials(
-            whole.returns.reshape(-1, task.trials), whole.successes, whole.nodes.repeat(each)
+            trials.returns.reshape(-1, task.trials), trials.successes, trials.nodes.repeat(each)
         )
-        if whole.ends is not None:
-            rows = rows._replace(ends=whole.ends.reshape(-1, task.trials))
+        if trials.ends is not None:
+            rows = rows._replace(ends=trials.ends.reshape(-1, task.trials))
         values = fitness(task, rows).reshape(-1, each).mean(axis=1)
         succeeded = successes(task, trials)
         merit = values + succeeded.mean(axis=1) if "success" in task.agrees else values
@@ -201,7 +196,8 @@ class Racing(Search):
             rounds.append(self._run(field, seeds))
             rating += len(seeds) * (rounds[-1].merit + haste * rounds[-1].speed)
 
-        top = _leaders(rating, self._parents)
+        # A young lineage climbs faster from few parents, and an old one needs their variety.
+        top = _leaders(rating, self._parents if lineage.polish else max(self._parents // 2, 3))
         final = rounds[-1]
         succeeded = final.succeeded[top]
         if not self.task.success_agrees or self.task.deterministic:
@@ -217,16 +213,16 @@ class Racing(Search):
         if counts["generations"] == 0:  # so that the result is never worse than the start
             for genome in self.start:
                 self._validate(genome, np.inf)
-        before = counts["trials"]
+        before = counts["evaluations"]
         lineage = self._lineages.next(self.start)
         first, merit, passing = self._race(lineage)
-        self._lineages.charge(counts["trials"] - before)
+        self._lineages.charge(counts["evaluations"] - before)
         if not lineage.polish or counts["generations"] % 3 == 0:  # by then, gains are rare
             self._validate(lineage.parents[0], merit, passing)
         counts["generations"] += 1
         return Generation(
             generation=counts["generations"] - 1,
-            evaluations=-(-counts["trials"] // self.task.trials) + self.judge.evaluations,
+            evaluations=counts["evaluations"] + self.judge.evaluations,
             best_fitness=float(first.fitness.max()),
             mean_fitness=float(first.fitness.mean()),
             best=self.best,
@@ -268,11 +264,11 @@ class Racing(Search):
 
     def _clears(self, result: _Round) -> bool:
         """Whether to ask for the verdict. Of many genomes just short of the goal, one would pass it
-        by luck, so a success rate must be two standard errors above the goal."""
+        by luck, so a success rate must be 1.5 standard errors above the goal."""
         if self.task.threshold is not None:
             return self.judge.passes(result.trials)
         allowed = (1 - self.goal) * result.succeeded.size
-        return bool((~result.succeeded).sum() <= max(allowed - 2 * math.sqrt(allowed), 0))
+        return bool((~result.succeeded).sum() <= max(allowed - 1.5 * math.sqrt(allowed), 0))
 
     def own_state(self) -> dict[str, Any]:
         alive = [
@@ -299,11 +295,7 @@ class Racing(Search):
             self._validated.update(state["validated"] or {})
         elif self.best is not None:  # format version 1 cannot show that its figures still hold
             self._validate(self.best, np.inf)
-        counts = state["counts"]
-        trials = (
-            counts["trials"] if "trials" in counts else counts["evaluations"] * self.task.trials
-        )
-        self._counts = {"generations": counts["generations"], "trials": trials}
+        self._counts = {name: state["counts"][name] for name in self._counts}
 
     def _only_lineage(self, state: dict[str, Any]) -> dict[str, Any]:
         """Format version 1 has one lineage. Its rates are soon measured again."""

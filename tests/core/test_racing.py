@@ -1,7 +1,5 @@
-import dataclasses
 import itertools
 import json
-import math
 
 import gymnasium as gym
 import numpy as np
@@ -10,7 +8,6 @@ import pytest
 import animatgym as ag
 from animatgym.evolve import Racing, default_method
 from animatgym.evolve.lineages import KEPT, PATIENCE, Lineages
-from animatgym.meter import metered
 
 
 def records(method, count):
@@ -78,22 +75,8 @@ def test_a_threshold_is_met_by_the_mean_return():
     assert not solved(1.1)
 
 
-def test_half_an_evaluation_is_counted_as_half_and_scored_as_a_whole():
-    lengths = set()
-
-    def fitness(returns, nodes):
-        lengths.add(len(returns))
-        return returns.mean()
-
-    task = dataclasses.replace(ag.get_task("gantry"), fitness=fitness)
-    with metered() as meter:
-        *_, last = itertools.islice(Racing(task, task.encoding(), population=13, workers=1), 4)
-    assert lengths == {16}
-    assert last.evaluations == math.ceil(meter.trials / 16)
-
-
 def live(lineages, success, generations):
-    """Give the lineage that is due so many generations of 100 trials at a steady rate."""
+    """Give the lineage that is due so many generations of 100 evaluations at a steady rate."""
     lineage = lineages.next([])
     for count in range(generations):
         if lineages.next([]) is not lineage:
