@@ -48,7 +48,7 @@ class Lineage:
 
 @dataclasses.dataclass
 class Lineages:
-    """The first of `alive` is the one to run. An empty list asks for a new one."""
+    """The first of `alive` is the one to run. The others have been set aside."""
 
     guess: int  # of the evaluations that it takes to get a NEARLY successful lineage
     alive: list[Lineage] = dataclasses.field(default_factory=list)
@@ -61,7 +61,8 @@ class Lineages:
         if not self.alive or self.alive[0].polish:
             self.alive.sort(key=self._lag)
             if not self.alive or self._lag(self.alive[0]) > PACE * (1 + self.found / LENIENCE):
-                self.alive = [Lineage(list(start)), *self.alive[: KEPT - 1]]
+                best = sorted(self.alive, key=lambda lineage: -lineage.success)[: KEPT - 1]
+                self.alive = [Lineage(list(start)), *best]
                 self.started += 1
         return self.alive[0]
 

@@ -92,10 +92,10 @@ def test_the_better_a_lineage_is_the_longer_it_runs():
 
 
 def test_a_lineage_that_stalls_is_dropped_and_a_slow_one_is_taken_up_again():
-    lineages = Lineages(guess=5000)
+    lineages = Lineages(guess=700)
     stalled, count = live(lineages, 0.0, 2000)
     assert count == PATIENCE + 1 and all(one is not stalled for one in lineages.alive)
     slow, _ = live(lineages, 0.97, 2000)
     assert lineages.alive[1] is slow
-    later = [live(lineages, 0.8, 2000)[0] for _ in range(30)]
+    later = [live(lineages, 0.8, 2000)[0] for _ in range(200)]
     assert any(one is slow for one in later) and len(lineages.alive) == KEPT

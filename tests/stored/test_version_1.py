@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import animatgym as ag
+from animatgym.controllers.store import unpack_genome
 from animatgym.suite import Condition, Study, bench, report
 from animatgym.suite.folder import Folder
 
@@ -45,7 +46,8 @@ def test_a_run_of_racing_goes_on_from_its_parents(run):
     assert Path("run/log.csv").read_text() == log
     assert json.loads(Path("run/best.json").read_text())["genome"] == best
     new = json.loads(path.read_text())["method"]
-    assert new["lineages"]["alive"][0]["parents"] == old["parents"]
+    parents = new["lineages"]["alive"][0]["parents"]
+    assert [unpack_genome(None, parent).tolist() for parent in parents] == old["parents"]
     assert run("evolve gantry --resume --generations 4 --unseen 4 --out run")[0] == 0
     longer = Path("run/log.csv").read_text()
     assert longer.startswith(log) and len(longer.splitlines()) == 5

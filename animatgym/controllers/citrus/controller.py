@@ -44,6 +44,10 @@ class CiTRuSController(FixedParameters, KernelController):
 
     `y`, `g` and `z` are read-only, and 0 before a first step. In a batch, each has a first axis for
     the episodes.
+
+    Args:
+        encoding, genome: as for `Controller`. Get one from `build`, `from_parameters` or
+            `animatgym.load`.
     """
 
     net: DenseNet | SparseNet
