@@ -17,6 +17,7 @@ from animatgym.controllers.kernels import NetKernels
 from animatgym.controllers.spaces import to_action
 from animatgym.envs.dynamics import Dynamics, episode
 from animatgym.fused.block import block_kernels
+from animatgym.fused.habits import needs_usual_lanes
 from animatgym.fused.stage import NOBODY, Jobs, LaneBlock, Observer, Stage, Work
 from animatgym.lanes import (
     WIDTH,
@@ -104,7 +105,7 @@ def trials(
     net_of = in_lanes if mixed else as_it_is
     every_lane = 2**width - 1
     # A refill costs about as much as two steps, so it waits until a quarter of the lanes are idle.
-    refill_at = 0 if watched else 3 * width // 4
+    refill_at = 0 if watched or needs_usual_lanes(dynamics, brain) else 3 * width // 4
 
     @kernel
     def play(stage: Stage, work: Work) -> None:

@@ -21,6 +21,7 @@ from animatgym.envs.resets import DefaultReset, Resets, Setting, default_setting
 from animatgym.envs.starts import Starts, starts_of
 from animatgym.envs.vector import runs_as_kernels
 from animatgym.fused import plan
+from animatgym.fused.habits import needs_usual_lanes
 from animatgym.fused.loop import trials
 from animatgym.fused.stage import (
     KINDS,
@@ -33,7 +34,7 @@ from animatgym.fused.stage import (
     Stage,
     Work,
 )
-from animatgym.lanes import aligned
+from animatgym.lanes import WIDTH, aligned
 from animatgym.lanes.memory import SLOT_ROWS
 from animatgym.lanes.stacks import room_in_lanes, stacked
 from animatgym.overrides import overrides
@@ -73,6 +74,8 @@ class Pair(NamedTuple):
             and len(starts.ends) == 1
             and as_array(genomes[0]).size <= plan.MOST_MIXED_GENES
         )
+        if width is None and needs_usual_lanes(self.env.dynamics, self.encoding.brain):
+            width = WIDTH
         groups = max(len(starts.ends), 1)  # which share no block
         return plan.lanes_for(len(genomes) * groups, trials // groups, may_mix, width)
 

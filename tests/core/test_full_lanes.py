@@ -5,14 +5,16 @@ import dataclasses
 import gymnasium as gym
 import numpy as np
 import pytest
+from numba.extending import register_jitable
 
 import animatgym as ag
 from animatgym.controllers.flat import FlatEncoding, flat_brain
 from animatgym.envs import Dynamics, KernelEnv, state
 from animatgym.episodes import episodes
 from animatgym.evolve import run_trials
+from animatgym.fused.habits import needs_usual_lanes
 from animatgym.fused.plan import LaneKind, lanes_for
-from animatgym.lanes import bits, cast, kernel, key, record
+from animatgym.lanes import WIDTH, bits, cast, count_true, kernel, key, lane, record, rows
 
 
 def alone(task, encoding, genomes, seeds, measures=(), options=None):
@@ -82,7 +84,7 @@ def start(p, s, seed):
 @kernel
 def advance(p, s, action):
     """Any lane that is past the limit spoils all the rewards."""
-    return cast(bits(s.step > 20) == 0, np.float32), s.step >= s.end, False
+    return cast(count_true(s.step > 20) == 0, np.float32), s.step >= s.end, False
 
 
 @kernel
@@ -132,3 +134,67 @@ def test_genomes_with_other_inputs_cannot_share_lanes():
         run_trials(ag.Task(Short), encoding, genomes, [0], workers=1)
     with pytest.raises(ValueError, match="the same inputs"):
         encoding.build_many(genomes).act(np.zeros((40, 2), np.float32))
+
+
+@kernel
+def spread(p, genes, net, reads, whole):
+    for row in range(2):
+        rows(net[0])[row] = genes[row]
+    return 1, 0, 1
+
+
+@kernel
+def read_rows(p, net, inputs, memory, outputs):
+    outputs[0] = outputs[1] = rows(net[0])[0]
+
+
+class Spread(FlatEncoding):
+    """It keeps each gene as a row of 16."""
+
+    brain = flat_brain(read_rows, spread)
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.configure(size=2 * WIDTH, nodes=1, memory=1)
+
+
+@kernel
+def advance_by_lane_0(p, s, action):
+    return action[0] * np.float32(lane(s.step, 0)), s.step >= s.end, False
+
+
+class Clocked(Short):
+    dynamics = Short.dynamics._replace(advance=advance_by_lane_0)
+
+
+def test_kernels_written_for_16_lanes_that_start_together_get_those():
+    genome = np.resize([0.5, -1.0], 2 * WIDTH)
+    result = run_trials(ag.Task(Clocked), Spread(Clocked()), [genome], range(300), workers=1)
+    np.testing.assert_array_equal(result.returns, 0.5 * result.steps * (result.steps + 1) / 2)
+
+
+@register_jitable
+def hidden_zero():
+    return cast(0, np.float32)
+
+
+@kernel
+def inner(s):
+    return bits(s.end > 3) == 0xFFFF
+
+
+@pytest.mark.parametrize(
+    "telling",
+    [lambda p, s, k: s.end + WIDTH, lambda p, s, k: inner(s), lambda p, s, k: hidden_zero()],
+)
+def test_any_kernel_that_could_notice_its_lanes_is_found(telling):
+    assert not needs_usual_lanes(Short.dynamics, Choosy.brain)
+    assert needs_usual_lanes(Short.dynamics._replace(sense=kernel(telling)), Choosy.brain)
+
+
+@pytest.mark.parametrize("controller", ["gasnet", "citrus", "variable-citrus", "ctrnn", "mlp"])
+def test_no_built_in_kernel_is_kept_to_the_usual_lanes(controller):
+    brain = ag.get_task("delayed-response").encoding(controller).brain
+    for task in map(ag.get_task, ["gantry", "gantry-retina", "pattern-7-5", "delayed-response"]):
+        assert not needs_usual_lanes(task.example.unwrapped.dynamics, brain)
+    assert not needs_usual_lanes(ag.get_task("feed").example.unwrapped.dynamics, brain)

@@ -21,10 +21,10 @@ from animatgym.lanes import (
     Params,
     Records,
     Rows,
-    bits,
     cast,
     clip,
     compiled,
+    count_true,
     kernel,
     lane,
     rows,
@@ -101,7 +101,7 @@ def hold_node(node: Params, hold: float) -> None:
 def begin(sizes: Params, nodes: Records, inputs: Rows, memory: Rows) -> Rows:
     """Make the sources ready, and return the rows of the sums: I, then Ig."""
     m = blocks(sizes, memory)
-    if bits(memory[0] == 0):  # an episode has just started
+    if count_true(memory[0] == 0):  # an episode has just started
         memory[0] = 1
         for i in range(np.int64(sizes.nodes)):
             node = nodes[i]
@@ -120,7 +120,7 @@ def integrate(p: Params, sizes: Params, nodes: Records, memory: Rows, outputs: R
     # Two short loops, as the processor then overlaps more nodes.
     for i in range(n):
         node = nodes[i]
-        if bits(node.gated):  # the same in every lane, as is `held`
+        if count_true(node.gated):  # the same in every lane, as is `held`
             g = rate(m.gate[i], node.ag, node.bg, node.cg)
             share = share_of_gap(g, dt)
         else:
@@ -135,7 +135,7 @@ def integrate(p: Params, sizes: Params, nodes: Records, memory: Rows, outputs: R
         s = activation(m.y[i], node.c)
         m.z[i] = output(s, node.a, node.b)
         if i < p.outputs:
-            if bits(node.held):  # as in a CTRNN, whose z is its s
+            if count_true(node.held):  # as in a CTRNN, whose z is its s
                 s = clip(m.z[i], 0.0, 1.0)
             outputs[i] = motor(s)
 
