@@ -162,3 +162,24 @@ def test_the_neurons_state_passes_to_a_copy_with_cut_links():
     np.testing.assert_equal({name: cut.get_state()[name] for name in state}, state)
     assert state["time"] > 0
     cut.act(FILM[1, 0])
+
+
+def test_a_whole_state_is_refused_by_a_copy_with_cut_links():
+    policy = build(synapse=Synapse(initial="delay = 7*ms"))
+    sensory = np.flatnonzero(policy.anatomy.kinds == SENSOR)
+    first = next(link for link in policy.lesionable()["links"] if link[0] in sensory)
+    cut = policy.lesioned(links=[first])
+    policy.act(np.where(np.arange(25) < 10, 1, 0).reshape(5, 5).astype(np.float32))
+    assert len(policy.get_state()["sensory_pre queue"])
+    with pytest.raises(ValueError, match="other links"):
+        cut.set_state(policy.get_state())
+
+
+def test_each_episode_of_a_batch_gets_the_spikes_under_way_of_one():
+    policy, batch = build(synapse=GROWING), build(synapse=GROWING)
+    policy.act(FILM[0, 0])
+    batch.act(FILM[1])
+    batch.set_state(policy.get_state())
+    policy.act(FILM[2, 0])
+    batch.act(FILM[2, [0, 0]])
+    np.testing.assert_array_equal(counts(batch), [counts(policy)] * 2)

@@ -37,3 +37,15 @@ def fitted(
             raise ValueError(f"the state's {name} must have shape {old.shape}, not {new.shape}")
     real("the state's time", state["time"].item(), 0, 1e9)
     return state
+
+
+def queues_for_each(brain: Brain, state: Mapping[str, Any], episodes: int) -> dict[str, np.ndarray]:
+    """The spikes under way in the `state` of one episode, repeated for each in the brain."""
+    queues = {}
+    for name, synapses in brain.synapses.items():
+        each = len(synapses) // episodes
+        for key in {f"{name}_pre queue", f"{name}_post queue"} & state.keys():
+            spikes = np.asarray(state[key])
+            if spikes.shape[1:] == (2,):  # `restore` refuses any other
+                queues[key] = np.vstack([np.add(spikes, (0, i * each)) for i in range(episodes)])
+    return queues

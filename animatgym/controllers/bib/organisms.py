@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -157,10 +158,25 @@ class Organisms(Population):
         return named(self.last_counts())
 
     def get_state(self) -> dict[str, Any]:
-        return {"spikes": self.last_counts()} | memory.of(self.brain)
+        return {"spikes": self.last_counts(), "wiring": self._wiring()} | memory.of(self.brain)
+
+    def _wiring(self) -> np.ndarray:
+        """A checksum of each organism's links, as a state knows a synapse only by its number."""
+        return np.array([zlib.crc32(one.links.astype("<i4").tobytes()) for one in self._grown])
 
     def set_state(self, state: Mapping[str, Any]) -> None:
+        if (
+            "wiring" in state
+            and (np.resize(state["wiring"], len(self.genome)) != self._wiring()).any()
+        ):
+            raise ValueError(
+                'this state is of a brain with other links: give only its "time", its "spikes" '
+                'and the names that start with "sensors." or "neurons."'
+            )
+        if np.size(state.get("wiring", ())) == 1:
+            state = {**state, **memory.queues_for_each(self.brain, state, len(self.genome))}
         state = memory.fitted(state, self.get_state(), len(self.genome))
+        del state["wiring"]
         counts = state.pop("spikes")
         self.brain.restore(self.brain.state() | state)
         self._last = counts[np.arange(counts.shape[1]) < self.nodes[:, None]]
