@@ -283,6 +283,11 @@ class Racing(Search):
             "counts": dict(self._counts),
         }
 
+    def restore(self, state: dict[str, Any]) -> None:
+        if "experiment" in state:  # one that names no edition goes on as format version 1 does
+            state = state | {"experiment": {"edition": EDITION} | state["experiment"]}
+        super().restore(state)
+
     def restore_own(self, state: dict[str, Any]) -> None:
         self._rng.bit_generator.state = state["rng"]
         stored = copy.deepcopy(state.get("lineages") or self._only_lineage(state))
@@ -298,7 +303,7 @@ class Racing(Search):
         self._counts = {name: state["counts"][name] for name in self._counts}
 
     def _only_lineage(self, state: dict[str, Any]) -> dict[str, Any]:
-        """Format version 1 has one lineage. Its rates are soon measured again."""
+        """The first edition has one lineage. Its rates are soon measured again."""
         alive = [{"parents": state["parents"], "failed": state["lineage"]["failed"]}]
         started = state["counts"]["restarts"] + 1
         return {"guess": self._lineages.guess, "alive": alive, "started": started}

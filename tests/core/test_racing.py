@@ -99,3 +99,17 @@ def test_a_lineage_that_stalls_is_dropped_and_a_slow_one_is_taken_up_again():
     assert lineages.alive[1] is slow
     later = [live(lineages, 0.8, 2000)[0] for _ in range(200)]
     assert any(one is slow for one in later) and len(lineages.alive) == KEPT
+
+
+def test_a_checkpoint_from_before_the_editions_is_resumed():
+    method = racing(seed=1)
+    records(method, 2)
+    state = method.state()
+    (lineage,) = state.pop("lineages")["alive"]
+    state |= {"parents": lineage["parents"], "lineage": {"failed": lineage["failed"]}}
+    state["counts"]["restarts"] = 0
+    del state["experiment"]["edition"]
+    resumed = racing(seed=1)
+    resumed.restore(state)
+    np.testing.assert_array_equal(resumed.best, method.best)
+    assert next(resumed).generation == 2
