@@ -190,6 +190,8 @@ def evolve(
     if method_option:
         maker = method_class(Setup.of(settings).settings.method or "")
         settings.method_options = typed.options(method_option, checks.defaults(maker))
+        if "start" in settings.method_options:
+            raise ValueError("give a policy to start from with --start")
     checks.whole("unseen", unseen, 1, MAX_TRIALS)
     if resume:
         out = out or latest_folder(Setup.of(settings))
@@ -230,6 +232,8 @@ def evolve(
     steps = "" if run.last.steps is None else f" and {run.last.steps:,} env steps"
     seconds = time.monotonic() - began
     print(f"{outcome} after {run.last.evaluations:,} evaluations{steps} ({seconds:.1f} s).")
+    if run.beyond and run.beyond.solved:
+        print(f"The next generation solved it, at {run.beyond.evaluations:,} evaluations.")
     print(
         f"Saved {out / BEST}"
         + (f". To go on, add --resume --out {shlex.quote(str(out))}" if stop else "")

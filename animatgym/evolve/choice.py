@@ -91,7 +91,8 @@ def _check_takes(
             f"{name_of(make)} cannot start from a policy: it must take `start`, a tuple of genomes"
         )
     for name in given:
-        checks.exactly("option", name, [x for x in parameters if x not in ("seed", "workers")])
+        choices = [x for x in parameters if x not in ("seed", "workers")]
+        checks.exactly(f"option of {name_of(make)}", name, choices)
 
 
 def _charged(search: Search, making: Meter, *, counts_its_own: bool) -> Search:

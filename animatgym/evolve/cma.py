@@ -11,7 +11,7 @@ import numpy as np
 from animatgym import checks
 from animatgym.controllers.base import Encoding, Genome
 from animatgym.evolve.evaluation import successes
-from animatgym.evolve.gaussian import Gaussian, folded, vector_size
+from animatgym.evolve.gaussian import Gaussian, check_reach, folded, vector_size
 from animatgym.evolve.method import Generation
 from animatgym.evolve.search import Search
 from animatgym.evolve.start import Starters
@@ -99,6 +99,7 @@ class CMAES(Search):
         super().__init__(task, encoding, seed, workers, start)
         task = self.task
         self._size = vector_size(encoding)
+        check_reach(encoding, self.start)
         self._rater = Rater(self)
         fused = task.source.fused(encoding) is not None
         for name, value in {"trials": trials, "validation": validation}.items():

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import threadpoolctl
 
 from animatgym import checks
-from animatgym.controllers.base import Encoding
+from animatgym.controllers.base import Encoding, Genome
 from animatgym.controllers.store import pack_array, unpack_array
 
 #: The library's attributes that change, by their symbols in Hansen's tutorial (arXiv:1604.00772).
@@ -113,3 +114,17 @@ class Gaussian:
             setattr(strategy, name, array)
         strategy._g = int(state["g"])
         return gaussian
+
+
+def check_reach(encoding: Encoding, start: Sequence[Genome]) -> None:
+    """Raise a ValueError unless vectors in -1..1 stand for these genomes, or else for a first one.
+    If they did not, the search would silently run somewhere else."""
+    advice = "define from_vector and to_vector, as inverses that cover the range of its genes"
+    if not start and np.abs(encoding.first_vector(np.random.default_rng(0))).max() > 1:
+        raise ValueError(f"the first vector of {encoding.name} is not within -1..1: {advice}")
+    for number, genome in enumerate(start):
+        again = encoding.from_vector(np.clip(encoding.to_vector(genome), -1, 1))
+        # A controller's own genome is the one that acts: a FlatEncoding clips its genes.
+        before, after = (getattr(encoding.build(x), "genome", x) for x in (genome, again))
+        if encoding.is_plain(before) and not np.allclose(before, after, rtol=1e-4, atol=1e-6):
+            raise ValueError(f"no vector in -1..1 gives start[{number}]: {advice}")

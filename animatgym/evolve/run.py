@@ -92,6 +92,8 @@ class Run:
         """The run in this folder."""
         path = folder / CHECKPOINT
         data = read_checkpoint(path)
+        if (given.method_options or {}).items() <= data.get("method_options", {}).items():
+            given = dataclasses.replace(given, method_options=None)  # they may be its defaults
         setup = stored_setup(path, data, given)
         with _whole(path):
             # An option may name a file, which is read again only if the user has typed it again.
@@ -107,6 +109,10 @@ class Run:
     @property
     def last(self) -> Generation | None:
         return self._spending.last
+
+    @property
+    def beyond(self) -> Generation | None:
+        return self._spending.beyond
 
     @property
     def ended(self) -> bool:

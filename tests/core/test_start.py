@@ -4,13 +4,23 @@ import copy
 import dataclasses
 import functools
 import json
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
 
 import animatgym as ag
-from animatgym.evolve import Generation, GridGA, Racing, Search, default_method, run_trials, spend
+from animatgym.evolve import (
+    CMAES,
+    Generation,
+    GridGA,
+    Racing,
+    Search,
+    default_method,
+    run_trials,
+    spend,
+)
 from animatgym.evolve.budget import Spending
 from animatgym.evolve.choice import make_method
 from animatgym.suite import Condition
@@ -280,3 +290,64 @@ def test_a_path_or_a_policy_in_place_of_a_genome_is_told_what_to_give(policy):
             ag.evaluate(TASK, encoding, wrong)
     with pytest.raises(ValueError, match=r"give policy\.genome"):
         next(make_method(lambda task, encoding, seed: iter([policy]), TASK, encoding, 0, 1))
+
+
+class Wide(ag.Encoding):
+    """Three genes in -10..10, which it does not tell CMA-ES."""
+
+    size = 3
+
+    def sample(self, rng):
+        return rng.uniform(-10, 10, 3)
+
+    def mutate(self, genome, rng):
+        return genome + rng.normal(size=3)
+
+    def build(self, genome):
+        return Still(self, genome)
+
+
+class Still(ag.Controller):
+    def reset(self, mask=None):
+        pass
+
+    def act(self, observation):
+        return 0
+
+
+class HalfScaled(Wide):
+    def from_vector(self, vector):
+        return 10 * vector
+
+
+class Scaled(HalfScaled):
+    def to_vector(self, genome):
+        return genome / 10
+
+
+def test_cma_refuses_genomes_that_its_vectors_cannot_reach():
+    task = ag.Task("CartPole-v1")
+    small, large = np.array([-0.8, -0.3, 0]), np.array([-8.0, -3, 0])
+    for kind, start in [
+        (Wide, None),
+        (Wide, [large]),
+        (HalfScaled, [small]),
+        (Scaled, [2 * large]),
+    ]:
+        with pytest.raises(ValueError, match="define from_vector and to_vector"):
+            CMAES(task, kind(task.example), start=start)
+    best = next(CMAES(task, Scaled(task.example), start=[large], workers=1)).best
+    assert np.allclose(best, large, atol=1)
+
+
+def test_the_command_starts_from_a_policy_and_resumes_without_its_file(run):
+    ag.load("delayed-response-ctrnn").save("start.json")
+    command = "evolve delayed-response --env-option delay=300 --out a --unseen 4 --generations"
+    assert run(f"{command} 1 --start start.json")[0] == 0
+    assert ag.load("a/best.json").encoding.options == ag.load("start.json").encoding.options
+    Path("start.json").unlink()
+    assert run(f"{command} 2 --resume --method-option step=0.02")[0] == 0
+    assert (
+        "method_options"
+        in run(f"{command} 2 --resume --controller ctrnn --method-option step=0.5")[2]
+    )
