@@ -185,7 +185,7 @@ class Racing(Search):
         # Speed stands in for success while that is coarse, but in the end it would cost some.
         haste = min(0.1 + 5 * (1 - lineage.success), 1.2)
         rating = np.zeros(len(field))
-        rounds = []
+        rounds: list[_Round] = []
         for heat in heats:
             if rounds:
                 size = max(round(heat.share * self.population), self._parents + 2)
