@@ -1,3 +1,4 @@
+import gc
 import shlex
 import sys
 
@@ -24,3 +25,10 @@ def run(tmp_path, monkeypatch, capsys):
         return stop.value.code or 0, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_collections():
+    """brian2 collects garbage in each run, which would go through all that earlier tests keep."""
+    gc.collect()
+    gc.freeze()

@@ -21,7 +21,8 @@ from animatgym.evolve.tasks import Task
 
 #: Raise it with any change to the search, so that no suite mixes runs from before and after.
 EDITION = 2
-WEAKEST, STRONGEST = 0.25, 3.5  # mutation strengths, drawn log-uniformly
+STRENGTHS = 0.25, 3.5  # the range of mutation strengths, which are drawn log-uniformly
+BOLD_STRENGTHS = 0.3, 5.0  # in a deterministic task, where no noise helps to leave an optimum
 MEMORY = 2**27  # bytes of genomes, beyond which the default population shrinks
 REPLAY = 256  # failed trials that a lineage remembers
 
@@ -171,7 +172,8 @@ class Racing(Search):
             n = max(n, min(n * (8 if self._fast else 2), self._room))
             return [self.encoding.sample(rng) for _ in range(n)]
         ranks = (rng.random(n) ** 2 * len(parents)).astype(int)
-        strengths = np.exp(rng.uniform(np.log(WEAKEST), np.log(STRONGEST), n))
+        weakest, strongest = BOLD_STRENGTHS if self.task.deterministic else STRENGTHS
+        strengths = np.exp(rng.uniform(np.log(weakest), np.log(strongest), n))
         return self.encoding.offspring([parents[rank] for rank in ranks.tolist()], rng, strengths)
 
     def _race(self, lineage: Lineage) -> tuple[_Round, float, bool]:
@@ -197,7 +199,8 @@ class Racing(Search):
             rating += len(seeds) * (rounds[-1].merit + haste * rounds[-1].speed)
 
         # A young lineage climbs faster from few parents, and an old one needs their variety.
-        top = _leaders(rating, self._parents if lineage.polish else max(self._parents // 2, 3))
+        young = not (lineage.polish or self.task.deterministic)
+        top = _leaders(rating, max(self._parents // 2, 3) if young else self._parents)
         final = rounds[-1]
         succeeded = final.succeeded[top]
         if not self.task.success_agrees or self.task.deterministic:

@@ -21,7 +21,7 @@ def test_a_shipped_policy_gives_the_same_bits_at_every_width(name):
     usual = run_trials(*arguments, measures=["step"])
     for width in WIDTHS:
         for a, b in zip(usual, run_trials(*arguments, measures=["step"], width=width), strict=True):
-            assert a.tobytes() == b.tobytes()
+            assert (a is None and b is None) or a.tobytes() == b.tobytes()
 
 
 @pytest.mark.parametrize("width", [1, 32])

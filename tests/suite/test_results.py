@@ -51,7 +51,8 @@ def test_a_point_is_the_score_of_what_a_run_capped_there_hands_over():
     condition = Condition("a", "gantry", method="racing", evaluations=6000)
     curve = outcome(condition, 1)["curve"]
     encoding = condition.make_encoding()
-    records = list(itertools.islice(condition.make_method(encoding, 1), 30))
+    records = list(itertools.islice(condition.make_method(encoding, 1), 60))
+    assert records[-1].evaluations > 6000
     caps = [*(mark for mark in MARKS if records[0].evaluations <= mark < 6000), 6000]
     expected = {
         (last := [r for r in records if r.evaluations <= cap][-1]).evaluations: last for cap in caps
