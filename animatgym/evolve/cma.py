@@ -16,7 +16,7 @@ from animatgym.evolve.method import Generation
 from animatgym.evolve.search import Search
 from animatgym.evolve.start import Starters
 from animatgym.evolve.tasks import Task
-from animatgym.evolve.validation import Candidate, Rater, Ratings
+from animatgym.evolve.validation import Candidate, Rater, Ratings, validation_trials
 
 FULL = 48  # genes, up to which the covariance matrix is full by default
 MOST_FULL = 1000  # and up to which it may be
@@ -102,9 +102,8 @@ class CMAES(Search):
         check_reach(encoding, self.start)
         self._rater = Rater(self)
         fused = task.source.fused(encoding) is not None
-        for name, value in {"trials": trials, "validation": validation}.items():
-            if task.deterministic and value is not None:
-                raise ValueError(f"{name} has no effect in a deterministic task: leave it out")
+        if task.deterministic and trials is not None:
+            raise ValueError("trials has no effect in a deterministic task: leave it out")
         if population is None:
             population = min(48 if fused else 32, max(MEMORY // (8 * self._size), 8))
         if step is None:
@@ -113,15 +112,13 @@ class CMAES(Search):
             trials = task.trials if fused else max(math.ceil(task.trials / 4), self._rater.unit)
         if diagonal is None:
             diagonal = self._size > FULL
-        if validation is None:
-            validation = 4096 if fused else 128
         if goal is not None:
             self.judge.set_goal(goal)
         self.population = checks.whole("population", population, 4, 10**5)
         self.step = checks.real("step", step, 1e-6, WIDEST)
         self.trials = checks.whole("trials", trials, 1, 4096)
         self.diagonal = bool(checks.exactly("value of diagonal", diagonal, [True, False]))
-        self.validation = checks.whole("validation", validation, 1, 10**6)
+        self.validation = validation_trials(task, validation, fused)
         self.goal = self.judge.goal
         self._check_options()
 

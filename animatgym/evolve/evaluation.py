@@ -163,6 +163,16 @@ def _joined(parts: list[Trials]) -> Trials:
     return Trials(*columns)
 
 
+def in_units(trials: Trials, unit: int) -> Trials:
+    """A row for every `unit` trials of each genome in turn, so that each gets a fitness."""
+    return Trials(
+        trials.returns.reshape(-1, unit),
+        trials.successes.reshape(-1, unit),
+        trials.nodes.repeat(trials.returns.shape[1] // unit),
+        ends=None if trials.ends is None else trials.ends.reshape(-1, unit),
+    )
+
+
 def fitness(task: Task, result: Trials) -> np.ndarray:
     """The task's fitness for each row of returns."""
     if len(result.returns) == 0:

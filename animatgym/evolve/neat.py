@@ -15,7 +15,7 @@ from animatgym.evolve.evaluation import fitness as fitness_of
 from animatgym.evolve.evaluation import run_trials
 from animatgym.evolve.method import Generation
 from animatgym.evolve.search import Search
-from animatgym.evolve.start import Starters
+from animatgym.evolve.start import Starters, check_room
 from animatgym.evolve.tasks import Task
 from animatgym.files import StrPath
 
@@ -73,10 +73,7 @@ class NEAT(Search):
         from animatgym.controllers.bib import genetics
 
         config = genetics.configured(**self._options)
-        if len(self.start) > config.pop_size:
-            raise ValueError(
-                f"start has {len(self.start)} genomes, but the population only {config.pop_size}"
-            )
+        check_room(self.start, config.pop_size)
         self._own_randomness, self._draws = genetics.own_randomness, self.seed
         with self._own_randomness(f"{self.seed} start"):
             self._neat = run = neat.Population(config)

@@ -12,12 +12,13 @@ from animatgym import checks
 from animatgym.controllers.base import Encoding, Genome, Trials
 from animatgym.envs.base import KernelEnv
 from animatgym.evolve.description import Description
-from animatgym.evolve.evaluation import fitness, run_trials, successes
+from animatgym.evolve.evaluation import fitness, in_units, run_trials, successes
 from animatgym.evolve.lineages import KEPT, Lineage, Lineages
 from animatgym.evolve.method import Generation
 from animatgym.evolve.search import Search
 from animatgym.evolve.start import Starters
 from animatgym.evolve.tasks import Task
+from animatgym.evolve.validation import validation_trials
 
 #: Raise it with any change to the search, so that no suite mixes runs from before and after.
 EDITION = 2
@@ -88,12 +89,8 @@ class Racing(Search):
         self._room = MEMORY // getattr(encoding.sample(np.random.default_rng(0)), "nbytes", 1)
         if population is None:
             population = min(96 if self._fast else 48, max(self._room, 12))
-        if validation is None:
-            validation = 4096 if self._fast else 128
-        elif self.task.deterministic:
-            raise ValueError("validation has no effect in a deterministic task: leave it out")
         self.population = population
-        self.validation = checks.whole("validation", validation, 1, 10**6)
+        self.validation = validation_trials(self.task, validation, self._fast)
         if goal is not None:
             self.goal = goal
         self._rng = np.random.default_rng(self.seed)
@@ -150,12 +147,7 @@ class Racing(Search):
         trials = run_trials(task, self.encoding, genomes, seeds, workers=self.workers)
         each = len(seeds) // task.trials
         self._counts["evaluations"] += len(genomes) * each
-        rows = Trials(
-            trials.returns.reshape(-1, task.trials), trials.successes, trials.nodes.repeat(each)
-        )
-        if trials.ends is not None:
-            rows = rows._replace(ends=trials.ends.reshape(-1, task.trials))
-        values = fitness(task, rows).reshape(-1, each).mean(axis=1)
+        values = fitness(task, in_units(trials, task.trials)).reshape(-1, each).mean(axis=1)
         succeeded = successes(task, trials)
         merit = values + succeeded.mean(axis=1) if "success" in task.agrees else values
         speed = np.zeros(len(genomes))

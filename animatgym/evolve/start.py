@@ -155,12 +155,17 @@ def checksum(genomes: Sequence[Genome], encoding: Encoding) -> str:
     return f"{len(genomes)} with the checksum {zlib.crc32(json.dumps(data).encode()):08x}"
 
 
+def check_room(start: Sequence[Genome], count: int) -> None:
+    """Raise a ValueError unless a population of `count` can hold them all."""
+    if len(start) > count:
+        raise ValueError(f"start has {len(start)} genomes, but the population only {count}")
+
+
 def filled(
     start: Sequence[Genome], count: int, encoding: Encoding, rng: np.random.Generator
 ) -> list[Genome]:
     """A first population: the genomes themselves, and then mutants of each in turn."""
-    if len(start) > count:
-        raise ValueError(f"start has {len(start)} genomes, but the population only {count}")
+    check_room(start, count)
     parents = [start[i % len(start)] for i in range(count - len(start))]
     mutants = encoding.offspring(parents, rng, np.ones(len(parents))) if parents else []
     return [*start, *mutants]

@@ -9,14 +9,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from animatgym import checks
 from animatgym.controllers.base import Genome, Trials
 from animatgym.controllers.store import pack_array, unpack_array
-from animatgym.evolve.evaluation import fitness, run_trials, successes
+from animatgym.evolve.evaluation import fitness, in_units, run_trials, successes
 from animatgym.evolve.fitness import is_mean_return
 from animatgym.evolve.search import Search
+from animatgym.evolve.tasks import Task
 
 #: A challenger runs at least so many trials before it is dropped.
 FEWEST = 8
+
+
+def validation_trials(task: Task, given: int | None, fused: bool) -> int:
+    """A method's option `validation`, checked, or its default."""
+    if given is None:
+        return 4096 if fused else 128
+    if task.deterministic:
+        raise ValueError("validation has no effect in a deterministic task: leave it out")
+    return checks.whole("validation", given, 1, 10**6)
 
 
 class Ratings(NamedTuple):
@@ -108,12 +119,7 @@ class Rater:
             seeds = task.seeds_from(first + skipped * task.stride, units)
         trials = run_trials(task, search.encoding, genomes, seeds, workers=search.workers)
         self.spent += trials.returns.size
-        rows = Trials(
-            trials.returns.reshape(-1, self.unit),
-            trials.successes.reshape(-1, self.unit),
-            trials.nodes.repeat(units),
-            ends=None if trials.ends is None else trials.ends.reshape(-1, self.unit),
-        )
+        rows = in_units(trials, self.unit)
         values = fitness(task, rows)
         merits = values + successes(task, rows).mean(axis=1) * ("success" in task.agrees)
         return Ratings(values.reshape(-1, units), merits.reshape(-1, units), trials)
